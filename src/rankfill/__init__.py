@@ -1,0 +1,1 @@
+"""Estimate the missing entries of a matrix."""

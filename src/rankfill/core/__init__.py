@@ -1,0 +1,1 @@
+"""What every layer shares: the incomplete matrix, errors, shards, progress and the model archive."""

@@ -1,0 +1,23 @@
+"""The one family of errors about users' input, and the warnings."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class RankfillError(ValueError):
+    """Something is wrong with the input. The message names the cause and, where there is one, the remedy."""
+
+
+class RankfillWarning(UserWarning):
+    """A fallback was used, or something was left out."""
+
+
+def some(items: Iterable[object], count: int, shown: int = 5) -> str:
+    """Name the first few of `count` items for a message: "'a', 'b' and 3 more"."""
+    names = [repr(str(item)) if isinstance(item, str) else str(item) for item in islice(items, shown)]
+    return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 row", "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
