@@ -1,0 +1,1 @@
+"""Users' files: `read` turns them into frames, and `write` gives them back filled."""
