@@ -1,1 +1,55 @@
-"""Estimate the missing entries of a matrix."""
+"""Estimate the missing entries of a matrix.
+
+The public names are imported on first use, so that `import rankfill` itself is instant.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from rankfill.core.errors import RankfillError, RankfillWarning
+
+if TYPE_CHECKING:
+    from rankfill.core.observed import Observed as Observed
+    from rankfill.estimators.als import ALS as ALS
+    from rankfill.estimators.auto import AutoImputer as AutoImputer
+    from rankfill.estimators.mean import MeanImputer as MeanImputer
+    from rankfill.estimators.neighbors import NeighborImputer as NeighborImputer
+    from rankfill.estimators.pca import IterativePCA as IterativePCA
+    from rankfill.estimators.soft_impute import SoftImpute as SoftImpute
+    from rankfill.files.read import read_table as read_table
+    from rankfill.tables.impute import impute as impute
+    from rankfill.tables.result import Imputation as Imputation
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "ALS": "rankfill.estimators.als",
+    "AutoImputer": "rankfill.estimators.auto",
+    "Imputation": "rankfill.tables.result",
+    "IterativePCA": "rankfill.estimators.pca",
+    "MeanImputer": "rankfill.estimators.mean",
+    "NeighborImputer": "rankfill.estimators.neighbors",
+    "Observed": "rankfill.core.observed",
+    "SoftImpute": "rankfill.estimators.soft_impute",
+    "impute": "rankfill.tables.impute",
+    "read_table": "rankfill.files.read",
+}
+__all__ = ["RankfillError", "RankfillWarning", "load", *_HOMES]
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that its `save` method wrote. The file is data only: opening it runs no code."""
+    from rankfill.core import archive
+
+    return archive.load(path, _HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rankfill' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -8,15 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rankfill.files.columns import (
-    Column,
-    Notes,
-    Spelling,
-    decide_styles,
-    distinct_names,
-    find_column,
-    finish_numbers,
-)
+from rankfill.files.columns import Column, Notes, Spelling, decide_styles, distinct_names, find_column, finish_numbers
 from rankfill.files.dialect import BLANKS
 from rankfill.files.engine import Connection
 from rankfill.files.numbers import Style
@@ -58,12 +50,7 @@ class Table:
 
 
 def read_cells(
-    connection: Connection,
-    query: str,
-    header: list[str],
-    lines: np.ndarray,
-    delimiter: str,
-    options: ReadOptions,
+    connection: Connection, query: str, header: list[str], lines: np.ndarray, delimiter: str, options: ReadOptions
 ) -> Table:
     """Type the cells that `query` gives as `raw`, row after row. `lines` is each row's place in the file."""
     notes, width = Notes(), len(header)
@@ -84,16 +71,9 @@ def read_cells(
     found = decide_styles([columns[j] for j in numeric], options.decimal, delimiter, notes)
     styles = dict(zip(numeric, found, strict=True))
 
-    marks = [
-        1 + (styles[j].decimal == ",") if j in styles else 0 if j < len(names) else -1 for j in range(width)
-    ]
+    marks = [1 + (styles[j].decimal == ",") if j in styles else 0 if j < len(names) else -1 for j in range(width)]
     numbers, texts = (
-        iter(
-            connection.execute(sql, {"marks": marks, "width": width})
-            .fetchnumpy()["cell"]
-            .reshape(len(lines), -1)
-            .T
-        )
+        iter(connection.execute(sql, {"marks": marks, "width": width}).fetchnumpy()["cell"].reshape(len(lines), -1).T)
         for sql in (_NUMBERS, _TEXTS)
     )
     data = {}

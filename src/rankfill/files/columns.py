@@ -14,13 +14,7 @@ from rankfill.files.numbers import MISSING_TEXT, Number, Style, is_missing, read
 
 _EXACT_DIGITS = 15  # float64 holds every integer of this many digits.
 _QUANTITY = re.compile(r"-?[\d.,]+ ?([^\W\d_]+|°[CF]?)")
-_NINES = {sign * (10**n - 1) for n in range(1, 10) for sign in (1, -1)} - {9} | {
-    -88,
-    -888,
-    -998,
-    -99.9,
-    -999.9,
-}
+_NINES = {sign * (10**n - 1) for n in range(1, 10) for sign in (1, -1)} - {9} | {-88, -888, -998, -99.9, -999.9}
 
 
 class Spelling(NamedTuple):
@@ -74,12 +68,8 @@ class Column:
                 f"--skip {line} if the line is not data, or --text {self.name!r} to leave the column alone."
             )
         if numbers >= words or (numbers and len(self.words) <= 2):
-            notes.add(
-                self.name, "kept as text, for words among the numbers. If they mean no value, give --missing."
-            )
-        elif len(units := {(m := _QUANTITY.fullmatch(s.cell)) and m[1] for s in self.words}) == 1 and all(
-            units
-        ):
+            notes.add(self.name, "kept as text, for words among the numbers. If they mean no value, give --missing.")
+        elif len(units := {(m := _QUANTITY.fullmatch(s.cell)) and m[1] for s in self.words}) == 1 and all(units):
             notes.add(self.name, "kept as text, for the unit after each number. Move the unit to the header.")
         return False
 
@@ -116,7 +106,7 @@ class Column:
                 continue
             if delimiter == ";" or ("," in cell and delimiter != ","):
                 raise RankfillError(
-                    f"In column {self.name!r}, {cell!r} on line {line} may have decimals or a thousands mark. "
+                    f"In column {self.name!r}, {cell!r} on line {line} has decimals or a thousands mark. "
                     "Name the decimal mark with --decimal . or --decimal ,"
                 )
             if "," in cell:
@@ -125,9 +115,7 @@ class Column:
         return "."
 
     def _mixed(self, what: str, *examples: Spelling) -> RankfillError:
-        cells = " and ".join(
-            f"{s.cell!r} on line {s.line}" for s in sorted(examples[:2], key=lambda s: s.line)
-        )
+        cells = " and ".join(f"{s.cell!r} on line {s.line}" for s in sorted(examples[:2], key=lambda s: s.line))
         return RankfillError(
             f"Column {self.name!r} mixes {what}: {cells}. "
             f"Correct one, or give --text {self.name!r} to leave the column alone."
@@ -153,9 +141,7 @@ def decide_styles(columns: list[Column], decimal: str | None, delimiter: str, no
     return [column.style(shared, delimiter, notes) for column in columns]
 
 
-def finish_numbers(
-    name: str, values: np.ndarray, whole: bool, missing: Sequence[str], notes: Notes
-) -> np.ndarray:
+def finish_numbers(name: str, values: np.ndarray, whole: bool, missing: Sequence[str], notes: Notes) -> np.ndarray:
     """Blank the codes that were asked for, note suspected ones, and give complete whole numbers as int64."""
     for asked in missing:
         if re.fullmatch(r"[-+]?(\d+([.,]\d{0,2}|\.\d+)?|inf)", asked):

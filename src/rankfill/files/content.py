@@ -11,6 +11,7 @@ import charset_normalizer
 
 from rankfill.core.errors import RankfillError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BINARY_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"<stata_dta>", b"%PDF")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
@@ -37,13 +38,13 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     if data.startswith(_BINARY_STARTS):
         raise not_text
     if encoding is None:
-        # Columns of digits and punctuation score as "mess", so no score may rule an encoding out.
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False
-        ).best()
-        if match is None:
+        # Its scores are made for prose and misjudge tables, so only whether it decodes is used.
+        matches = charset_normalizer.from_bytes(
+            data, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False
+        )
+        if not matches:
             raise not_text
-        encoding = match.encoding
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
     try:
         codec = codecs.lookup(encoding).name.removesuffix("-sig")
         if codec == "utf-16":

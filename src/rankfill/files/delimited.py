@@ -57,10 +57,7 @@ class TextSource(Source):
         for (position, (_, values)), column in zip(fills.items(), columns, strict=True):
             cells += self.styles[position].spell(values, column[np.isfinite(column)])
         rows = [rows for rows, _ in fills.values()]
-        indices, positions = (
-            self.layout.rows[np.concatenate(rows)],
-            np.repeat(list(fills), list(map(len, rows))),
-        )
+        indices, positions = (self.layout.rows[np.concatenate(rows)], np.repeat(list(fills), list(map(len, rows))))
         order = np.argsort(indices, kind="stable")
         is_last = np.diff(indices[order], append=-1) != 0
         edits = indices[order], positions[order], np.array(cells, dtype=object)[order], is_last
@@ -85,9 +82,7 @@ def read_delimited(data: bytes, name: str, options: ReadOptions) -> TextSource:
     layout = find_layout(records, options)
     with workspace() as (connection, folder):
         query = _stage(records, layout, folder / "rows.csv")
-        table = read_cells(
-            connection, query, layout.names, records.lines[layout.rows], dialect.delimiter, options
-        )
+        table = read_cells(connection, query, layout.names, records.lines[layout.rows], dialect.delimiter, options)
     facts = [
         f"{codec.upper()} text",
         f"delimiter: {NAMES.get(dialect.delimiter, dialect.delimiter)}",
@@ -112,13 +107,14 @@ def _stage(records: Records, layout: Layout, path: Path) -> str:
     rows = list(map(standard, texts, (records.widths[layout.rows] == width).tolist()))
     path.write_bytes("\n".join([*rows, ""]).encode())
     longest = max(4 * max(map(len, rows)) + 8, 2_000_000)
-    one_line_each = records.lines[-1] == len(records.texts) and not any("\n" in row for row in rows[-1:])
+    one_line_each = not any("\n" in row or "\r" in row for row in rows)
+    # A list that names each column would take DuckDB time quadratic in the width to plan.
     return f"""
-        SELECT unnest([{", ".join(f"c{j}" for j in range(width))}]) AS raw
-        FROM read_csv({literal(path)}, auto_detect = false, header = false, hive_partitioning = false,
+        SELECT unnest(cells) AS raw FROM (SELECT list_value(*COLUMNS(*)) AS cells FROM read_csv(
+            {literal(path)}, auto_detect = false, header = false, hive_partitioning = false,
             delim = {literal(dialect.separator)}, quote = '"', escape = '"', new_line = '\\n',
             max_line_size = {longest}, parallel = {one_line_each},
-            columns = {{{", ".join(f"c{j}: 'VARCHAR'" for j in range(width))}}})"""
+            columns = {{{", ".join(f"c{j}: 'VARCHAR'" for j in range(width))}}}))"""
 
 
 def _line_end(record: str) -> str:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from rankfill.core.errors import RankfillError
 from rankfill.files.numbers import readings
@@ -14,7 +15,6 @@ from rankfill.files.numbers import readings
 SPACES = "spaces"
 BLANKS = " \t\r\n\u00a0\u202f"
 NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", "::": "::", ",": "comma", SPACES: SPACES, " ": "space"}
-LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?\W*?(?:[\r\n]|\Z)', re.IGNORECASE)
 
 _QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
@@ -28,19 +28,19 @@ class Dialect:
 
     delimiter: str
 
-    @property
+    @cached_property
     def joiner(self) -> str:
         """What stands between fields. Runs of spaces are kept as the fields' padding instead."""
         return "" if self.delimiter == SPACES else self.delimiter
 
-    @property
+    @cached_property
     def separator(self) -> str:
         """The delimiter as it is written afresh."""
         return self.joiner or " "
 
     def records(self, text: str) -> list[str]:
         """Cut the text after each line end that is not inside quotes."""
-        return (self._record if '"' in text else LINE).findall(text)
+        return self._record.findall(text) if '"' in text else split_lines(text)
 
     def fields(self, record: str) -> list[str]:
         record = record.rstrip("\r\n")
@@ -52,9 +52,9 @@ class Dialect:
         fields = [field.strip(BLANKS) for field in self.fields(record)] or [""]
         return [f[1:-1].replace('""', '"').strip(BLANKS) if _QUOTED.fullmatch(f) else f for f in fields]
 
-    def width(self, record: str) -> int:
-        plain = self.joiner and '"' not in record
-        return record.count(self.joiner) + 1 if plain else len(self.fields(record))
+    def widths(self, records: list[str]) -> list[int]:
+        mark = self.joiner
+        return [r.count(mark) + 1 if mark and '"' not in r else len(self.fields(r)) for r in records]
 
     def quote(self, cell: str, always: bool = False) -> str:
         needed = always or self.separator[0] in cell or '"' in cell or "\n" in cell or "\r" in cell
@@ -96,6 +96,11 @@ class Dialect:
         return re.compile(rf"{field}(?:{mark}{field})*+[\r\n]*")
 
 
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. As bytes, since `str.splitlines` also cuts at form feeds and the like."""
+    return [line.decode() for line in text.encode().splitlines(keepends=True)]
+
+
 def sample(records: list[str]) -> list[str]:
     """The first records: enough to judge a file by, yet few when each is very long."""
     longest = max(map(len, records[:_SAMPLE_RECORDS]), default=1)
@@ -111,8 +116,8 @@ def find_dialect(text: str, delimiter: str | None = None) -> Dialect:
         return Dialect(mark)
     if hint := SEP_LINE.match(text):
         return Dialect(hint[1])
-    lines = (line[0] for _, line in zip(range(_SAMPLE_RECORDS), LINE.finditer(text), strict=False))
-    start = "".join(sample([line for line in lines if line.strip()]))
+    lines = islice(re.finditer(r"[^\r\n]+", text), _SAMPLE_RECORDS)
+    start = "\n".join(sample([line[0] for line in lines if line[0].strip()]))
     if "," in start and re.fullmatch(r"[^,\r\n]++(\s++(-?\d++(,\d+)?+|NA)(?![^\r\n]))++\s*", start):
         return Dialect(";")  # A lone heading over 1,5 and 2,25 is one column.
     scores = {mark: _fit(Dialect(mark), start) for mark in NAMES}

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from rankfill.core.errors import RankfillError, counted, some
-from rankfill.files.dialect import BLANKS, LINE, SEP_LINE, SPACES, Dialect, sample
+from rankfill.files.dialect import BLANKS, SEP_LINE, SPACES, Dialect, sample, split_lines
 from rankfill.files.margins import Top
+from rankfill.files.numbers import readings
 from rankfill.files.options import ReadOptions
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|insgesamt):?", re.IGNORECASE)
@@ -26,19 +27,17 @@ class Records:
     @cached_property
     def lines(self) -> np.ndarray:
         """The line on which each record starts."""
-        heights = np.array([len(LINE.findall(text)) if '"' in text else 1 for text in self.texts])
+        heights = np.array([len(split_lines(text)) if '"' in text else 1 for text in self.texts])
         return heights.cumsum() - heights + 1
 
     @cached_property
     def widths(self) -> np.ndarray:
-        return np.array([self.dialect.width(text) for text in self.texts])
+        return np.array(self.dialect.widths(self.texts))
 
     @cached_property
     def empty(self) -> np.ndarray:
         filler = BLANKS + self.dialect.joiner + '"\x1a'
-        return np.array(
-            [not (t.lstrip(filler) or any(self.dialect.cells(t.strip("\x1a")))) for t in self.texts]
-        )
+        return np.array([not (t.lstrip(filler) or any(self.dialect.cells(t.strip("\x1a")))) for t in self.texts])
 
     def cells(self, index: int) -> list[str]:
         return self.dialect.cells(self.texts[index])
@@ -100,14 +99,15 @@ def _names(top: Top, first: int, header: bool | None, line: str) -> tuple[list[s
     found = top.is_header(first) if header is None else header
     if found is None:
         raise RankfillError(
-            f"Cannot tell whether {line} ({some(row, len(row))}) is a header or data. "
-            "Give --header or --no-header."
+            f"Cannot tell whether {line} ({some(row, len(row))}) is a header or data. Give --header or --no-header."
         )
     if not found:
         return None, [f"Read {line} as data. If it names the columns, give --header."] * (header is None)
     names = [unicodedata.normalize("NFC", cell) for cell in row]
     if top.has_row_names(first):
         return ["", *names], ["The header is one cell short, so the first column was read as row names."]
+    if header is None and all(map(readings, row[1:] or row)):
+        return names, [f"Read the numbers on {line} as column names. If they are data, give --no-header."]
     return names, []
 
 
@@ -138,9 +138,7 @@ def _check_widths(records: Records, rows: np.ndarray, width: int) -> list[str]:
                 f"name another with --delimiter, or give --skip {records.lines[i]} if the line is not data."
             )
     short = rows[widths < width]
-    return (
-        [f"Too few cells on {records.name(short)}: the last ones were read as missing."] if len(short) else []
-    )
+    return [f"Too few cells on {records.name(short)}: the last ones were read as missing."] if len(short) else []
 
 
 def _empty_rows(bare: np.ndarray, rows: np.ndarray, top: Top, keep: bool | None) -> np.ndarray:

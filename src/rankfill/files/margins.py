@@ -68,13 +68,16 @@ class Top:
             return True if len(numbers) > 1 or words else None
         if surely:
             return False
+        corner = not row[0] and set(self.kinds[i + 1 :, 0]) == {_WORD}
+        if corner or words >= len(numbers) or (numeric[0] and kinds[0] == _WORD):
+            return True
         cells, below = [row[j] for j in numbers], self._below(i, numbers)
         if _evenly_spaced(cells) and below and not any(map(_evenly_spaced, below)):
-            if words or not row[0] or cells[0] == "0" or len(cells) >= 5:
+            if words or not row[0]:
                 return True
+            if cells[0] == "0" or len(cells) >= 5:
+                return None if set(cells) <= set().union(*below) else True
             return None if kinds[0] == _WORD else False
-        if words >= len(numbers) or (numeric[0] and kinds[0] == _WORD):
-            return True
         return None if words else False
 
     def has_row_names(self, i: int) -> bool:
@@ -87,7 +90,7 @@ class Top:
     def is_remark(self, row: list[str], apart: bool) -> bool:
         """Whether a line at the table's edge is prose. Having one cell is not enough: data can, too."""
         short, has_numbers = len(row) < self.width, _NUMBER in map(_kind, row)
-        if _REMARK.match(row[0]) and not self.marked_labels:
+        if self._is_marked(row):
             return len(row) != self.width or not has_numbers
         if has_numbers or _kind(row[0]) != _WORD or self.width == 1:
             return False
@@ -98,16 +101,19 @@ class Top:
         """Whether a line that follows a footnote may be more of it."""
         return _NUMBER not in map(_kind, row) and (len(row) != self.width or _filled(row) == 1)
 
+    def _is_marked(self, row: list[str]) -> bool:
+        return bool(_REMARK.match(row[0])) and not self.marked_labels and not is_missing(row[0])
+
     def _is_title(self, i: int, header: bool | None) -> bool:
         row = self.rows[i]
         if _filled(row) > 1:
-            return len(row) != self.width and bool(_REMARK.match(row[0])) and not self.marked_labels
+            return len(row) != self.width and self._is_marked(row)
         lone = self.width > 1 and bool(row[0])
         return (lone and bool(header or not self.numeric.any())) or self.is_remark(row, self.apart[i])
 
     def _fullness(self, i: int) -> float:
         row = self.rows[i]
-        doubtful = self.apart[i] or len(row) > self.width or bool(_REMARK.match(row[0]))
+        doubtful = self.apart[i] or len(row) > self.width or self._is_marked(row)
         return min(_filled(row), self.width) - doubtful / 2
 
     def _numeric_below(self, i: int) -> np.ndarray:
@@ -117,10 +123,7 @@ class Top:
     def _holds_years(self, i: int, columns: np.ndarray) -> bool:
         """Whether row `i` has a year over each of `columns`, which do not themselves hold years."""
         years = [self.rows[i][j] for j in columns]
-        if (
-            not all(map(_YEAR.fullmatch, years))
-            or _NOTHING in self.kinds[i, columns[0] : len(self.rows[i]) - 1]
-        ):
+        if not all(map(_YEAR.fullmatch, years)) or _NOTHING in self.kinds[i, columns[0] : len(self.rows[i]) - 1]:
             return False
         below = [cell for row in self._below(i, columns) for cell in row if not is_missing(cell)]
         return 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in below) < len(below)

@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 # In a text column "None", "-" and "Na" are values, so fewer spellings count there, and their case matters.
-MISSING_TEXT = frozenset(
-    ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N", "?", ".", ".."]
-)
+MISSING_TEXT = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N", "?", ".", ".."])
 _MISSING = {spelling.lower() for spelling in MISSING_TEXT} | {
     *("none", "nil", "missing", "n.a.", "#na", "-nan", "...", ":", "-", "--", "\u2013", "\u2014")
 }

@@ -7,9 +7,7 @@ import pandas as pd
 
 from rankfill.core.errors import counted
 
-Fills = dict[
-    int, tuple[np.ndarray, np.ndarray]
-]  # By column position: the rows that were filled, and with what.
+Fills = dict[int, tuple[np.ndarray, np.ndarray]]  # By column position: the rows that were filled, and with what.
 
 
 @dataclass(frozen=True, eq=False)

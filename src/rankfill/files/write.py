@@ -28,6 +28,15 @@ _UNWRITABLE = {".xlsx", ".xlsm", ".xls", ".ods", ".dta", ".sav", ".rds", ".json"
 }
 
 
+def check_outputs(outputs: list[Destination], inputs: list[Destination]) -> None:
+    """`check_output` for each of the destinations that are given, which must also differ."""
+    given = [out for out in outputs if out is not None]
+    for out in given:
+        check_output(out, *inputs)
+    if len({Path(out).expanduser().resolve() for out in given}) < len(given):
+        raise RankfillError("Two results would be written to one place. Give each a name of its own.")
+
+
 def check_output(out: Destination, *inputs: Destination) -> None:
     """Refuse, before any long work, a destination that cannot be written or would destroy an input."""
     if _is_stdout(out):

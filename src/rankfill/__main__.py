@@ -1,0 +1,3 @@
+from rankfill.cli import main
+
+main()

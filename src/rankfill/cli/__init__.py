@@ -1,0 +1,34 @@
+"""The command line. Each command parses, calls a front door and prints; slow imports wait until then."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from rankfill import RankfillError, RankfillWarning, __version__
+from rankfill.cli.impute import impute
+
+app = App(
+    name="rankfill",
+    help="Estimate the missing entries of a matrix.",
+    version=__version__,
+    default_parameter=Parameter(negative_iterable=()),
+)
+app.command(impute)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one message, not a traceback."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RankfillWarning)  # Commands print the same facts as notes.
+            app(arguments)
+    except RankfillError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError as error:
+        sys.exit(f"Error: there is not enough memory for this job. {error}")
+    except BrokenPipeError:  # The reader, such as head, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

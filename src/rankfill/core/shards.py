@@ -1,0 +1,104 @@
+"""Running a task over shards: the one way in which solvers use more than one core.
+
+Shards depend on the data alone, and results come back in shard order, so an answer never depends
+on the number of workers. A task returns its result and changes nothing that it is given.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from rankfill.core.errors import RankfillError
+from rankfill.core.settings import is_whole
+
+Result = TypeVar("Result")
+Done = Callable[[], None] | None
+
+
+class Runner(Protocol):
+    def map(self, task: Callable[..., Result], shards: Sequence[Any], *shared: Any, done: Done = None) -> list[Result]:
+        """`[task(shard, *shared) for shard in shards]`, in any order of execution, calling `done` after each."""
+
+
+class _Threads:
+    """The calling thread and a pool of helpers, each taking the next shard that is not yet started."""
+
+    def __init__(self, pool: ThreadPoolExecutor, helpers: int) -> None:
+        self._pool, self._helpers = pool, helpers
+
+    def map(self, task: Callable[..., Result], shards: Sequence[Any], *shared: Any, done: Done = None) -> list[Result]:
+        results: list[Any] = [None] * len(shards)
+        waiting = iter(range(len(shards)))
+
+        def work() -> None:
+            try:
+                for index in waiting:
+                    results[index] = task(shards[index], *shared)
+                    if done is not None:
+                        done()
+            finally:
+                list(waiting)  # After an error or an interrupt, the others find nothing left.
+
+        helpers = [self._pool.submit(work) for _ in range(min(self._helpers, len(shards) - 1))]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any fit runs. The setting is process-wide, so fits are counted."""
+
+    def __init__(self) -> None:
+        self._users, self._restore = 0, ExitStack()
+        self._renew_lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._restore.enter_context(_blas().limit(limits=1))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._restore.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+_serial_blas = _SerialBlas()
+
+
+def _thread_count(n_jobs: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        allowed = os.environ.get("OMP_NUM_THREADS", "")  # joblib and job schedulers set this in workers.
+        return min(cores, int(allowed) or 1) if allowed.isdecimal() else cores
+    if not is_whole(n_jobs) or n_jobs == 0:
+        raise RankfillError(f"The number of threads must be a whole number other than 0, not {n_jobs!r}.")
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@contextmanager
+def threads(n_jobs: int | None = None) -> Iterator[Runner]:
+    """A runner on `n_jobs` threads (None or -1: every core), whose pool ends with the block."""
+    helpers = _thread_count(n_jobs) - 1
+    with _serial_blas, ThreadPoolExecutor(max(1, helpers), thread_name_prefix="rankfill") as pool:
+        yield _Threads(pool, helpers)

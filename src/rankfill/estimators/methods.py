@@ -1,0 +1,39 @@
+"""The methods by name."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from rankfill.core.settings import check_choice
+from rankfill.estimators.als import ALS
+from rankfill.estimators.auto import AutoImputer
+from rankfill.estimators.base import Imputer
+from rankfill.estimators.foreign import Foreign
+from rankfill.estimators.mean import MeanImputer
+from rankfill.estimators.neighbors import NeighborImputer
+from rankfill.estimators.pca import IterativePCA
+from rankfill.estimators.soft_impute import SoftImpute
+
+METHODS: dict[str, type[Imputer]] = {
+    "auto": AutoImputer,
+    "mean": MeanImputer,
+    "pca": IterativePCA,
+    "softimpute": SoftImpute,
+    "als": ALS,
+    "neighbors": NeighborImputer,
+}
+
+
+def estimator_for(method: Any, random_state: Any, n_jobs: int | None) -> Imputer:
+    """A new estimator from a name, or a copy of the given one, which keeps its own settings."""
+    if hasattr(method, "fit_transform") and not isinstance(method, type):
+        return clone(method) if isinstance(method, Imputer) else Foreign(method)
+    check_choice("The method", method, METHODS)
+    estimator = METHODS[method]()
+    estimator.random_state, estimator.n_jobs = random_state, n_jobs
+    return estimator
+
+
+def name_of(estimator: Imputer) -> str:
+    kind = type(estimator.transformer if isinstance(estimator, Foreign) else estimator)
+    return next((name for name, known in METHODS.items() if known is kind), kind.__name__)

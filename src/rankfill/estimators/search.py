@@ -1,0 +1,135 @@
+"""Choosing settings by their error on held-out cells."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from rankfill.core.observed import Observed
+from rankfill.core.shards import Runner
+from rankfill.missingness.holdout import Fold, hold_out
+from rankfill.solvers.completion import Completion, Stopping
+from rankfill.solvers.scaling import Scaling
+
+Settings = dict[str, Any]
+
+_WORTHWHILE = 5e-4  # The relative fall in error for which a search moves on.
+_LEVEL = 5e-3  # Between neighbours whose errors are this close, there is nothing to find.
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What every method shares while it works on one matrix."""
+
+    observed: Observed
+    scaled: bool
+    seed: int
+    runner: Runner
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return hold_out(self.observed, self.seed)
+
+    def error(self, predictions: Iterable[np.ndarray]) -> float:
+        """The weighted RMSE over the folds; in column standard deviations if the columns are scaled."""
+        variance = self.observed.moments.variance
+        units = np.where(variance > 0, variance, np.inf) if self.scaled else np.ones(len(variance))
+        pairs = zip(self.folds, predictions, strict=True)
+        total = sum(fold.weights @ ((values - fold.values) ** 2 / units[fold.cols]) for fold, values in pairs)
+        return math.sqrt(total / sum(fold.weights.sum() for fold in self.folds)) if self.folds else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The standardized cells of the whole matrix or of a fold, and how to solve for them."""
+
+    observed: Observed
+    scaling: Scaling
+    stopping: Stopping
+    seed: int
+    runner: Runner
+    share: float
+
+    def penalty(self, for_all: float) -> float:
+        """The penalty that suits this share of the cells. The noise's spectral norm goes as its root."""
+        return for_all * math.sqrt(self.share)
+
+
+class Search:
+    """One method's trials on the folds of a job."""
+
+    def __init__(self, job: Job, pose: Callable[[Fold], Problem], advance: Callable[[], None]) -> None:
+        self.job, self._pose, self._advance = job, pose, advance
+        self.trials: list[Settings] = []
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return [self._pose(fold) for fold in self.job.folds]
+
+    def score(self, completions: Iterable[Completion], **settings: Any) -> float:
+        """Record the error of one completion for each fold."""
+        pairs = zip(self.job.folds, completions, strict=True)
+        return self.score_values([c.at(fold.rows, fold.cols, self.job.runner) for fold, c in pairs], **settings)
+
+    def score_values(self, values: Iterable[np.ndarray], **settings: Any) -> float:
+        """Record the error of standardized values for each fold's hidden cells."""
+        parts = zip(self.job.folds, self.problems, values, strict=True)
+        error = self.job.error(problem.scaling.restore(v, fold.rows, fold.cols)[0] for fold, problem, v in parts)
+        self.trials.append({**settings, "error": error})
+        self._advance()
+        return error
+
+
+def improves(error: float, best: float) -> bool:
+    return error < best * (1 - _WORTHWHILE)
+
+
+def minimize(
+    error: Callable[[Any], float],
+    start: float,
+    bounds: tuple[float, float],
+    factor: float,
+    *,
+    whole: bool = False,
+    refinements: int = 2,
+) -> Any:
+    """The positive number of least `error`, sought on a log scale.
+
+    It walks from `start` by `factor`, or failing that the other way, until a step brings
+    nothing. Then it halves the gap to the best point's worse neighbour, `refinements` times at most.
+    """
+    errors: dict[float, float] = {}
+
+    def visit(point: float) -> float:
+        point = min(max(round(point) if whole else point, bounds[0]), bounds[1])
+        if point not in errors:
+            errors[point] = error(point)
+        return point
+
+    best = first = visit(start)
+    for step in (factor, 1 / factor):
+        while improves(errors[point := visit(best * step)], errors[best]):
+            best = point
+        if best != first:
+            break
+    for _ in range(refinements):
+        points = sorted(errors)
+        place = points.index(best)
+        beside = points[max(place - 1, 0) : place + 2]
+        rising = [p for p in beside if errors[p] > errors[best] * (1 + _LEVEL) and abs(p - best) > whole]
+        if not rising or (len(beside) < 3 and not whole):
+            break
+        point = visit(math.sqrt(best) * math.sqrt(max(rising, key=errors.__getitem__)))
+        best = point if errors[point] < errors[best] else best
+    return best
+
+
+def choose_rank(error: Callable[[int], float], most: int) -> int:
+    """The rank from 0 to `most` of least `error`."""
+    error = cache(error)
+    none = error(0)
+    rank = minimize(error, 1, (1, most), 2, whole=True, refinements=6) if most else 0
+    return rank if improves(error(rank), none) else 0

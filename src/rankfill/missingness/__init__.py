@@ -1,0 +1,1 @@
+"""How cells come to be missing: hold-outs that imitate it."""

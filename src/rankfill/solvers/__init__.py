@@ -1,0 +1,1 @@
+"""The mathematics: an `Observed` matrix in, small frozen results out."""

@@ -1,0 +1,81 @@
+"""Iterative PCA: the best fit of a given rank to the observed cells, reached from the column means."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill.core import progress
+from rankfill.core.observed import Observed
+from rankfill.core.shards import Runner
+from rankfill.solvers.completion import Stopping
+from rankfill.solvers.factors import Factors, fold_in_tolerance
+from rankfill.solvers.linear import extend
+from rankfill.solvers.thresholding import Descent
+
+_START_ITERATIONS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class PrincipalFit:
+    """The factors are the scores and the orthonormal loadings."""
+
+    completion: Factors
+    squared_errors: np.ndarray  # On the observed cells, after each iteration.
+    iterations: int
+    converged: bool
+
+
+def iterative_pca(observed: Observed, rank: int, stopping: Stopping, runner: Runner, seed: int) -> PrincipalFit:
+    descent = _begin(observed, rank, runner, stopping.tol, seed)
+    errors = [2 * descent.current.loss]
+    converged = False
+    with progress.stage("PCA iterations") as advance:
+        while len(errors) < stopping.max_iter and not converged:
+            stride = descent.advance(0.0, rank)
+            errors.append(2 * descent.current.loss)
+            converged = stride <= stopping.tol_after(len(errors)) * errors[-1] ** 0.5
+            advance()
+
+    # Equal preconditioning gives a row with fewer cells than the rank its shortest exact scores.
+    loadings, found = descent.current.right, len(descent.current.values)
+    zeros, evenly = np.zeros(found), np.full(found, 1 / len(loadings))
+    factors = Factors(descent.current.left, loadings, zeros, evenly, zeros, fold_in_tolerance(stopping.tol))
+    factors = _principal_axes(factors.fold_in(observed, runner), extend(loadings, descent.basis)[:, : rank - found])
+    return PrincipalFit(factors, np.array(errors), len(errors), converged)
+
+
+def _begin(observed: Observed, rank: int, runner: Runner, tol: float, seed: int) -> Descent:
+    """The first iteration: put the column means in the holes, and take the leading components."""
+    means = np.nan_to_num(observed.moments.mean)
+    size = float(np.linalg.norm(means))
+    kept = slice(int(size > 0))
+    left, right = np.full((observed.shape[0], 1), size), means[:, None] / (size or 1)
+    descent = Descent(observed, runner, tol, seed, left[:, kept], right[:, kept])
+    descent.resize(rank + 2)
+    for _ in range(0 if descent.complete else _START_ITERATIONS):
+        descent.decompose(descent.current.residuals)
+    descent.jump(rank)
+    return descent
+
+
+def _principal_axes(factors: Factors, unused: np.ndarray) -> Factors:
+    """Rotate so that the scores are orthogonal and descending, and each loading's largest entry is positive.
+
+    Data of a lower rank than was asked for leave `unused` loadings, whose scores are always zero.
+    """
+    rotation = np.linalg.eigh(factors.left.T @ factors.left)[1][:, ::-1]
+    extra = (0, unused.shape[1])
+    scores, loadings = (
+        np.pad(factors.left @ rotation, [(0, 0), extra]),
+        np.hstack([factors.right @ rotation, unused]),
+    )
+    signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(loadings.shape[1])])
+    zeros, mean_square = np.zeros(len(signs)), np.pad(factors.mean_square, extra)
+    return replace(
+        factors,
+        left=scores * signs,
+        right=loadings * signs,
+        ridge=zeros,
+        mean_square=mean_square,
+        template=zeros,
+    )
