@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls a front door and prints; slow imports wait until then."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -21,6 +23,9 @@ app.command(impute)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message, not a traceback."""
+    if arguments is None:  # The process is ours, and scanning the libraries' objects would take a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RankfillWarning)  # Commands print the same facts as notes.

@@ -58,6 +58,8 @@ class _Array(Container):
                 f"The matrix must have two dimensions, not shape {self._numbers.shape}. Reshape your data: "
                 "reshape(-1, 1) makes one column, and reshape(1, -1) one row."
             )
+        if not isinstance(original, np.ndarray) and np.asarray(original).dtype == object:
+            original = self._numbers  # Lists that mark their holes with None.
         super().__init__(np.asanyarray(original), checks.shape(self._numbers.shape))
 
     def numbers(self) -> np.ndarray:

@@ -41,8 +41,8 @@ class ALS(Imputer):
         All four are in the units of the centred and scaled data.
 
     >>> model = ALS(rank=1, penalty=1e-9, center=None, scale=False)
-    >>> model.fit_transform([[1.0, 2.0], [2.0, 4.0], [3.0, None]])[2, 1].__round__(4)
-    6.0
+    >>> model.fit_transform([[1.0, 2.0], [2.0, 4.0], [3.0, None]])[2].round(3).tolist()
+    [3.0, 6.0]
     """
 
     _tightest_tol, _loosest_tol = 1e-7, 1.5e-2

@@ -46,7 +46,6 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     center: str | None = "columns"
     scale: bool | str = "auto"
     tol: float | str = "auto"
-    max_iter: int = 1
     empty_columns: float | str = "keep"
     random_state: Any = 0
     n_jobs: int | None = None
@@ -122,6 +121,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         model = Model(problem.scaling, self._solve(problem, **self.settings_).completion)
         return model.at(fold.rows, fold.cols, runner)[0]
 
+    @property
+    def _max_iter(self) -> int:
+        return getattr(self, "max_iter", 1)
+
     def _check(self, shape: tuple[int, int]) -> None:
         """Refuse the method's own settings if they are wrong."""
 
@@ -184,7 +187,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_choice("center", self.center, ("columns", "both", None))
         check_choice("scale", self.scale, (True, False, "auto"))
         check_number("tol", self.tol, 0, auto=True)
-        check_number("max_iter", self.max_iter, 1, whole=True)
+        check_number("max_iter", self._max_iter, 1, whole=True)
         if not is_finite(self.empty_columns) and not (
             isinstance(self.empty_columns, str) and self.empty_columns == "keep"
         ):
@@ -204,12 +207,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         # Small matrices are solved to many digits, since that costs them next to nothing.
         by_size = max(self._loosest_tol * min(1.0, len(observed) / 3e5) ** 3, self._tightest_tol)
         stopping = (
-            Stopping(float(self.tol), self.max_iter)
+            Stopping(float(self.tol), self._max_iter)
             if not is_auto(self.tol)
-            else Stopping(by_size, self.max_iter, self._loosest_tol)
+            else Stopping(by_size, self._max_iter, self._loosest_tol)
         )
         if fold is not None:
-            stopping = Stopping(max(stopping.tol, self._trial_tol), min(self.max_iter, _TRIAL_ITERATIONS))
+            stopping = Stopping(max(stopping.tol, self._trial_tol), min(self._max_iter, _TRIAL_ITERATIONS))
         return Problem(standardized, scaling, stopping, job.seed, job.runner, 1.0 if fold is None else fold.share)
 
     def _tune(self, job: Job) -> tuple[Settings, list[Settings]]:

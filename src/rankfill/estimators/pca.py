@@ -34,8 +34,8 @@ class IterativePCA(Imputer):
         The squared error on the observed cells after each iteration.
 
     >>> pca = IterativePCA(rank=1, center=None, scale=False)
-    >>> pca.fit_transform([[1.0, 2.0], [2.0, 4.0], [3.0, None]])[2, 1].__round__(6)
-    6.0
+    >>> pca.fit_transform([[1.0, 2.0], [2.0, 4.0], [3.0, None]])[2].round(6).tolist()
+    [3.0, 6.0]
     """
 
     _trial_tol = 1e-3  # Stopping early would hide the overfitting that the search is there to find.

@@ -99,10 +99,10 @@ class SoftImpute(Imputer):
         def error(penalty: float) -> float:
             nearest = min(recent, key=lambda other: abs(np.log(other / penalty)), default=None)
             starts = [None] * len(search.problems) if nearest is None else recent[nearest]
-            recent[penalty] = [self._solve(p, penalty, s) for p, s in zip(search.problems, starts, strict=True)]
+            fits = recent[penalty] = [self._solve(p, penalty, s) for p, s in zip(search.problems, starts, strict=True)]
             if len(recent) > 3:
-                del recent[max(recent)]
-            return search.score((fit.completion for fit in recent[penalty]), penalty=penalty)
+                del recent[next(iter(recent))]
+            return search.score((fit.completion for fit in fits), penalty=penalty)
 
         top = _largest_penalty(self._pose(search.job)) or 1.0
         return {"penalty": minimize(error, top / 2, (top * 1e-6, top), 0.6, refinements=1)}
