@@ -121,9 +121,11 @@ def _stored(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _with_weights(observed: Observed, weights: Any) -> Observed:
-    """Attach a matrix of weights, looking only at the observed cells."""
+    """Attach a matrix of weights, looking only at the observed cells, or those that a model of the mask gives."""
     if weights is None:
         return observed
+    if hasattr(weights, "weights_for"):
+        return observed.weighted(weights.weights_for(observed))
     mismatch = f"The weights have shape {np.shape(weights)}, but there must be one for each cell of {observed.shape}."
     if np.ndim(weights) != 2 or any(n not in (1, m) for n, m in zip(np.shape(weights), observed.shape, strict=True)):
         raise RankfillError(f"{mismatch} One weight a row can be given as weights[:, None].")

@@ -1,0 +1,1 @@
+"""From results' frames to figures and formatted tables."""
