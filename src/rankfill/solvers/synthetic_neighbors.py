@@ -1,0 +1,201 @@
+"""Synthetic nearest neighbours (Agarwal, Dahleh, Shah and Shen 2021).
+
+With anchors S = sum_l s_l u_l v_l', the cell's row q on the anchor columns and its column x on the
+anchor rows, the estimate is sum_l (v_l'q) (u_l'x) / s_l over the leading `rank` components.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill.core import progress
+from rankfill.core.archive import storable
+from rankfill.core.observed import Observed
+from rankfill.core.shards import Runner
+from rankfill.solvers.anchors import AnchorSearch, Batch, Spectra
+from rankfill.solvers.completion import Completion
+
+MOST_RANK = 40  # For "auto".
+CONSTANT_FROM = 5  # Without centring, fewer equal cells in a column are chance, not a constant.
+_ROUNDING = 1e-11  # Singular values below this share of the first are zero.
+_SHRINKAGES = np.array([0, *np.geomspace(1e-4, 10, 16)])  # As shares of the data's variance.
+
+
+@storable
+@dataclass(frozen=True)
+class Rule:
+    """How an anchor block becomes an estimate. With no `shrinkage` and no `level` it is the textbook's.
+
+    `level` is taken from every value first. A component is damped by s^4 / (s^4 + t^4), where
+    t^2 = `shrinkage` x (rows + columns) is about where the singular values of noise end.
+    """
+
+    rank: int
+    shrinkage: float = 0.0
+    level: float = 0.0
+
+    def gains(self, spectra: Spectra) -> np.ndarray:
+        """What stands for 1 / s in each cell's leading components."""
+        singular = spectra.singular[:, :-1][:, : self.rank]
+        real = singular > _ROUNDING * spectra.singular[:, :1]
+        singular = np.where(real, singular, 1.0)
+        edge = self.shrinkage * (spectra.height + spectra.width)[:, None]
+        return real / (singular * (1 + (edge / singular**2) ** 2)) if self.shrinkage else real / singular
+
+
+class Cells(NamedTuple):
+    """For each cell. With no anchors its `value` is NaN."""
+
+    value: np.ndarray
+    variance: np.ndarray  # Of the value about the cell's mean, without the cell's own noise.
+    row_span: np.ndarray  # The share of the row's length that lies outside the anchors' row space.
+    column_span: np.ndarray
+    anchor_rows: np.ndarray
+    anchor_columns: np.ndarray
+    identified: np.ndarray
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Synthetic(Completion):
+    """Completes `new` from `known`, or with no `new`, `known` itself with each observed cell left out."""
+
+    known: Observed
+    rule: Rule
+    anchor_sets: int = 1
+    seed: int = 0
+    strict: bool = False  # Whether a cell that is not identified has no value.
+    noise: float = 0.0  # The variance of a cell about its mean.
+    new: Observed | None = None
+    holes: np.ndarray | None = None  # After `settled`: the matrix of the holes' values.
+    counts: tuple[int, int] = (0, 0)  # After `settled`: the holes that fail a check, and those with no anchors.
+
+    @cached_property
+    def search(self) -> AnchorSearch:
+        return AnchorSearch(self.known, self.new, self.seed)
+
+    def fold_in(self, new: Observed, runner: Runner) -> "Synthetic":
+        same = all(
+            np.array_equal(getattr(new, name), getattr(self.known, name)) for name in ("indptr", "cols", "values")
+        )
+        return self if same and self.holes is not None else replace(self, new=new, holes=None).settled(runner)
+
+    def settled(self, runner: Runner) -> "Synthetic":
+        """With every hole worked out. Those of empty and constant columns are not counted."""
+        holes = self.search.queries.dense()
+        rows, cols = np.nonzero(np.isnan(holes))
+        cells = self.cells(rows, cols, runner)
+        holes[:] = np.nan
+        holes[rows, cols] = self._values(cells)
+        bare, (seen, _, _, variance) = np.isnan(cells.value), self.known.moments
+        lost = ~cells.identified & ((variance > 0) | ((seen > 0) & (seen < CONSTANT_FROM)))[cols]
+        return replace(self, holes=holes, counts=(int((lost & ~bare).sum()), int((lost & bare).sum())))
+
+    def at(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> np.ndarray:
+        values = np.full(len(rows), np.nan) if self.holes is None else self.holes[rows, cols]
+        if (rest := np.isnan(values)).any():
+            values[rest] = self._values(self.cells(rows[rest], cols[rest], runner))
+        return values
+
+    def dense(self, shape: tuple[int, int], skipped: Observed | None, runner: Runner) -> np.ndarray:
+        return super().dense(shape, skipped, runner) if self.holes is None or skipped is None else self.holes.copy()
+
+    def _values(self, cells: Cells) -> np.ndarray:
+        return np.where(cells.identified, cells.value, np.nan) if self.strict else cells.value
+
+    def cells(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> Cells:
+        """The estimates and checks of some cells, pair by pair."""
+        batches, result = list(self.search.batches(rows, cols)), np.zeros((len(Cells._fields), len(rows)))
+        with progress.stage("Anchor searches", len(batches)) as advance:
+            for batch, part in zip(batches, runner.map(self._averaged, batches, done=advance), strict=True):
+                result[:, batch.places] = part
+        return Cells._make([*result[:-1], result[-1] > 0])
+
+    def anchors(self, row: int, col: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows and columns of each of a cell's anchor sets."""
+        (batch,) = self.search.batches(np.array([row]), np.array([col]))
+        for anchor_set in range(self.anchor_sets):
+            ((height, width),), lines = self.search.find(batch, self.rule.rank + 1, anchor_set)
+            yield np.sort(lines[width : width + height]), np.sort(lines[:width])
+
+    def _spectra(self, batch: Batch, anchor_set: int = 0) -> Spectra:
+        anchors = self.search.find(batch, self.rule.rank + 1, anchor_set)
+        return self.search.spectra(batch, anchors, self.rule.level, self.rule.rank)
+
+    def _averaged(self, batch: Batch) -> np.ndarray:
+        """The mean over the anchor sets that identify a cell, or failing any, over those that exist."""
+        sets = np.array([estimate(self._spectra(batch, k), self.rule, self.noise) for k in range(self.anchor_sets)])
+        used = np.where(sets[:, -1].any(axis=0), sets[:, -1] > 0, ~np.isnan(sets[:, 0]))
+        used[0] |= ~used.any(axis=0)
+        return np.where(used[:, None], sets, 0).sum(axis=0) / used.sum(axis=0)
+
+    def calibrated(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> "Synthetic":
+        """With the noise measured around these observed cells."""
+        batches = list(self.search.batches(rows, cols))
+        parts = [np.zeros((4, 0))]
+        for batch, spectra in zip(batches, runner.map(self._spectra, batches), strict=True):
+            cells, truth = estimate(spectra, self.rule, 1.0), self.known.values[self.known.find(batch.rows, batch.cols)]
+            misses = (cells.value - truth) ** 2 / (1 + cells.variance)
+            parts.append(
+                np.array([spectra.singular[:, -1] ** 2, _freedom(spectra, self.rule.rank), misses, cells.value])
+            )
+        beyond, freedom, misses, values = np.hstack(parts)
+        if (spare := freedom > 0).any():  # What the blocks hold beyond the rank.
+            return replace(self, noise=float(beyond[spare].sum() / freedom.sum()))
+        return replace(self, noise=float(np.nanmean(misses)) if np.isfinite(values).any() else 0.0)
+
+
+def _freedom(spectra: Spectra, rank: int) -> np.ndarray:
+    return (spectra.height - rank).clip(0) * (spectra.width - rank).clip(0)
+
+
+def estimate(spectra: Spectra, rule: Rule, noise: float) -> Cells:
+    """Each cell's value from one anchor set, with its variance and span checks."""
+    gains = rule.gains(spectra)
+    singular, row, column = (part[:, :-1] for part in spectra[2:])
+    value = np.where(spectra.height > 0, rule.level + (row * column * gains).sum(axis=1), np.nan)
+    # The squared lengths of the weights on the anchor rows, and on the anchor columns.
+    beta, alpha = ((row * gains) ** 2).sum(axis=1), ((column * gains) ** 2).sum(axis=1)
+    damped = ((1 - gains * singular) * singular**2).sum(axis=1) / np.maximum(spectra.height * spectra.width, 1)
+    variance = noise * (alpha + beta + alpha * beta) + damped
+
+    # A line passes if it lies no further from the anchors' span than their noise would put it.
+    freedom, used = _freedom(spectra, rule.rank), (gains > 0).sum(axis=1)
+    local = np.maximum(noise, spectra.singular[:, -1] ** 2 / np.maximum(freedom, 1))
+    spans, identified = [], np.minimum(spectra.height, spectra.width) >= max(rule.rank, 1)
+    for line, size, weights in (spectra.row, spectra.width, beta), (spectra.column, spectra.height, alpha):
+        whole, spare = (line**2).sum(axis=1), size - used
+        outside = line[:, -1] ** 2 + (line[:, :-1] ** 2 * (gains == 0)).sum(axis=1)
+        allowed = 2 * local * (1 + weights) * (spare + 4 * np.sqrt(spare) + 8)  # Twice a chi-square's far tail.
+        identified &= outside <= allowed + 1e-14 * whole
+        spans.append(np.where(spectra.height > 0, np.sqrt(outside / np.where(whole > 0, whole, 1)), np.nan))
+    return Cells._make([value, variance, *spans, spectra.height, spectra.width, identified])
+
+
+def trial_rules(known: Observed, rows: np.ndarray, cols: np.ndarray, seed: int, runner: Runner) -> dict[Rule, float]:
+    """The RMSE on these observed cells, each left out, of every rank at its best shrinkage and level."""
+    search, mean, spread = AnchorSearch(known, None, seed), float(known.values.mean()), float(known.values.var())
+    batches = list(search.batches(rows, cols))
+    rules = [Rule(MOST_RANK, float(share * spread), level) for level in (0.0, mean) for share in _SHRINKAGES]
+
+    def errors(batch: Batch) -> tuple[np.ndarray, int, int]:
+        anchors, result = search.find(batch, 1, 0), np.zeros((len(rules), MOST_RANK + 1))
+        at_level = {level: search.spectra(batch, anchors, level, MOST_RANK) for level in {0.0, mean}}
+        truth, reached = known.values[known.find(batch.rows, batch.cols)], at_level[mean].height > 0
+        for rule, out in zip(rules, result, strict=True):
+            spectra = at_level[rule.level]
+            terms = (spectra.row * spectra.column)[:, :-1] * rule.gains(spectra)
+            misses = np.cumsum(np.column_stack([rule.level - truth, terms])[reached], axis=1)
+            out[:] = np.pad((misses**2).sum(axis=0), (0, MOST_RANK - terms.shape[1]), "edge")
+        return result, int(reached.sum()), terms.shape[1]
+
+    parts = runner.map(errors, batches)
+    if not (count := sum(part[1] for part in parts)):
+        return {}
+    table = np.sqrt(sum(part[0] for part in parts) / count)
+    best = (table <= table.min(axis=0) + 1e-9 * spread**0.5).argmax(axis=0)  # Among equals, the plainest.
+    ranks = range(max(part[2] for part in parts) + 1)
+    return {replace(rules[best[rank]], rank=rank): float(table[best[rank], rank]) for rank in ranks}
