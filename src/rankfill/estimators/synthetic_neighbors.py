@@ -20,12 +20,10 @@ from rankfill.estimators.search import Problem, Search, Settings
 from rankfill.missingness.holdout import Fold, hold_out
 from rankfill.solvers.completion import Direct
 from rankfill.solvers.scaling import Scaling, fit_scaling
-from rankfill.solvers.synthetic_neighbors import CONSTANT_FROM, Rule, Synthetic, trial_rules
+from rankfill.solvers.synthetic_neighbors import CONSTANT_FROM, Rule, Synthetic, choose_rule
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_AS_GOOD = 1.005  # The lowest rank whose error is within this factor of the least is chosen.
 
 
 @storable
@@ -58,8 +56,8 @@ class SyntheticNeighbors(Imputer):
     Parameters
     ----------
     rank
-        The components kept of each block. A number gives the textbook estimate. "auto" also chooses
-        how far to damp the components near the noise, and whether to work about the overall mean.
+        The components kept of each block. A number gives the textbook estimate. "auto" also damps
+        the components near the noise, and works about the overall mean unless that is clearly worse.
     anchor_sets
         How many blocks to average over.
     unidentified
@@ -184,10 +182,9 @@ class SyntheticNeighbors(Imputer):
         if not is_auto(self.rank):
             return {"rank": int(self.rank)}
         problem = self._pose(search.job)
-        errors = trial_rules(problem.observed, *_sample(problem), problem.seed, problem.runner)
+        chosen, errors = choose_rule(problem.observed, *_sample(problem), problem.seed, problem.runner)
         search.trials += [{**asdict(rule), "error": error} for rule, error in errors.items()]
-        enough = _AS_GOOD * min(errors.values(), default=0) + 1e-9 * problem.observed.values.std()
-        return asdict(next((rule for rule, error in errors.items() if error <= enough), Rule(1)))
+        return asdict(chosen)
 
     def _solve(self, problem: Problem, **settings: Any) -> Direct:
         strict = self.unidentified != "estimate"

@@ -21,7 +21,9 @@ from rankfill.solvers.completion import Completion
 MOST_RANK = 40  # For "auto".
 CONSTANT_FROM = 5  # Without centring, fewer equal cells in a column are chance, not a constant.
 _ROUNDING = 1e-11  # Singular values below this share of the first are zero.
-_SHRINKAGES = np.array([0, *np.geomspace(1e-4, 10, 16)])  # As shares of the data's variance.
+_DAMPING = 1.75  # The shrinkage, in noise variances. Simulations of many designs do best from 1 to 2.
+_HANDICAP = 1.15  # By how much the level 0 must beat the mean.
+_AS_GOOD = 1.015  # The lowest rank whose error is within this factor of the least is chosen.
 
 
 @storable
@@ -69,6 +71,7 @@ class Synthetic(Completion):
     seed: int = 0
     strict: bool = False  # Whether a cell that is not identified has no value.
     noise: float = 0.0  # The variance of a cell about its mean.
+    least: int = 0  # The side that blocks should reach, if not one above the rank.
     new: Observed | None = None
     holes: np.ndarray | None = None  # After `settled`: the matrix of the holes' values.
     counts: tuple[int, int] = (0, 0)  # After `settled`: the holes that fail a check, and those with no anchors.
@@ -118,11 +121,11 @@ class Synthetic(Completion):
         """The rows and columns of each of a cell's anchor sets."""
         (batch,) = self.search.batches(np.array([row]), np.array([col]))
         for anchor_set in range(self.anchor_sets):
-            ((height, width),), lines = self.search.find(batch, self.rule.rank + 1, anchor_set)
+            ((height, width),), lines = self.search.find(batch, self.least or self.rule.rank + 1, anchor_set)
             yield np.sort(lines[width : width + height]), np.sort(lines[:width])
 
     def _spectra(self, batch: Batch, anchor_set: int = 0) -> Spectra:
-        anchors = self.search.find(batch, self.rule.rank + 1, anchor_set)
+        anchors = self.search.find(batch, self.least or self.rule.rank + 1, anchor_set)
         return self.search.spectra(batch, anchors, self.rule.level, self.rule.rank)
 
     def _averaged(self, batch: Batch) -> np.ndarray:
@@ -134,18 +137,30 @@ class Synthetic(Completion):
 
     def calibrated(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> "Synthetic":
         """With the noise measured around these observed cells."""
+        if not len(rows):
+            return self
+        spectra, truth = self.left_out(rows, cols, runner)
+        if _freedom(spectra, self.rule.rank).any():
+            return replace(self, noise=_noise(spectra, self.rule.rank))
+        cells = estimate(spectra, self.rule, 1.0)  # The blocks are too small to show it, but the misses do.
+        return replace(
+            self, noise=float(np.sum((cells.value - truth) ** 2 / (1 + cells.variance)) / max(len(truth), 1))
+        )
+
+    def left_out(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> tuple[Spectra, np.ndarray]:
+        """The spectra of those of these observed cells that have anchors, and their values."""
         batches = list(self.search.batches(rows, cols))
-        parts = [np.zeros((4, 0))]
-        for batch, spectra in zip(batches, runner.map(self._spectra, batches), strict=True):
-            cells, truth = estimate(spectra, self.rule, 1.0), self.known.values[self.known.find(batch.rows, batch.cols)]
-            misses = (cells.value - truth) ** 2 / (1 + cells.variance)
-            parts.append(
-                np.array([spectra.singular[:, -1] ** 2, _freedom(spectra, self.rule.rank), misses, cells.value])
-            )
-        beyond, freedom, misses, values = np.hstack(parts)
-        if (spare := freedom > 0).any():  # What the blocks hold beyond the rank.
-            return replace(self, noise=float(beyond[spare].sum() / freedom.sum()))
-        return replace(self, noise=float(np.nanmean(misses)) if np.isfinite(values).any() else 0.0)
+        parts = runner.map(self._spectra, batches)
+        depth = max(part.singular.shape[1] for part in parts)
+        widened = ([*part[:2], *(np.insert(a, [-1] * (depth - a.shape[1]), 0, 1) for a in part[2:])] for part in parts)
+        spectra = Spectra(*map(np.concatenate, zip(*widened, strict=True)))
+        truth = self.known.values[self.known.find(rows, cols)[np.concatenate([batch.places for batch in batches])]]
+        return Spectra(*(part[spectra.height > 0] for part in spectra)), truth[spectra.height > 0]
+
+
+def _noise(spectra: Spectra, rank: int) -> float:
+    """The variance of what the blocks hold beyond `rank`."""
+    return float((spectra.singular[:, rank:] ** 2).sum() / max(_freedom(spectra, rank).sum(), 1))
 
 
 def _freedom(spectra: Spectra, rank: int) -> np.ndarray:
@@ -157,17 +172,19 @@ def estimate(spectra: Spectra, rule: Rule, noise: float) -> Cells:
     gains = rule.gains(spectra)
     singular, row, column = (part[:, :-1] for part in spectra[2:])
     value = np.where(spectra.height > 0, rule.level + (row * column * gains).sum(axis=1), np.nan)
-    # The squared lengths of the weights on the anchor rows, and on the anchor columns.
-    beta, alpha = ((row * gains) ** 2).sum(axis=1), ((column * gains) ** 2).sum(axis=1)
-    damped = ((1 - gains * singular) * singular**2).sum(axis=1) / np.maximum(spectra.height * spectra.width, 1)
-    variance = noise * (alpha + beta + alpha * beta) + damped
+    # The squared lengths of the weights on the anchor rows and columns; with damping, ridge leverages.
+    edge, size = rule.shrinkage * (spectra.height + spectra.width), np.maximum(spectra.height * spectra.width, 1)
+    inverse = np.divide(1, singular**2 + edge[:, None] / 2, out=np.zeros_like(gains), where=gains > 0)
+    beta, alpha = (row**2 * inverse).sum(axis=1), (column**2 * inverse).sum(axis=1)
+    damped = (np.abs(1 - gains * singular) * singular**2).sum(axis=1) + (_ROUNDING * spectra.singular[:, 0]) ** 2
+    variance = noise * (alpha + beta + alpha * beta) + damped / size
 
     # A line passes if it lies no further from the anchors' span than their noise would put it.
     freedom, used = _freedom(spectra, rule.rank), (gains > 0).sum(axis=1)
     local = np.maximum(noise, spectra.singular[:, -1] ** 2 / np.maximum(freedom, 1))
     spans, identified = [], np.minimum(spectra.height, spectra.width) >= max(rule.rank, 1)
-    for line, size, weights in (spectra.row, spectra.width, beta), (spectra.column, spectra.height, alpha):
-        whole, spare = (line**2).sum(axis=1), size - used
+    for line, side, weights in (spectra.row, spectra.width, beta), (spectra.column, spectra.height, alpha):
+        whole, spare = (line**2).sum(axis=1), side - used
         outside = line[:, -1] ** 2 + (line[:, :-1] ** 2 * (gains == 0)).sum(axis=1)
         allowed = 2 * local * (1 + weights) * (spare + 4 * np.sqrt(spare) + 8)  # Twice a chi-square's far tail.
         identified &= outside <= allowed + 1e-14 * whole
@@ -175,27 +192,23 @@ def estimate(spectra: Spectra, rule: Rule, noise: float) -> Cells:
     return Cells._make([value, variance, *spans, spectra.height, spectra.width, identified])
 
 
-def trial_rules(known: Observed, rows: np.ndarray, cols: np.ndarray, seed: int, runner: Runner) -> dict[Rule, float]:
-    """The RMSE on these observed cells, each left out, of every rank at its best shrinkage and level."""
-    search, mean, spread = AnchorSearch(known, None, seed), float(known.values.mean()), float(known.values.var())
-    batches = list(search.batches(rows, cols))
-    rules = [Rule(MOST_RANK, float(share * spread), level) for level in (0.0, mean) for share in _SHRINKAGES]
+def choose_rule(
+    known: Observed, rows: np.ndarray, cols: np.ndarray, seed: int, runner: Runner
+) -> tuple[Rule, dict[Rule, float]]:
+    """The rule for rank="auto", and the RMSE of each that was tried on these observed cells, each left out.
 
-    def errors(batch: Batch) -> tuple[np.ndarray, int, int]:
-        anchors, result = search.find(batch, 1, 0), np.zeros((len(rules), MOST_RANK + 1))
-        at_level = {level: search.spectra(batch, anchors, level, MOST_RANK) for level in {0.0, mean}}
-        truth, reached = known.values[known.find(batch.rows, batch.cols)], at_level[mean].height > 0
-        for rule, out in zip(rules, result, strict=True):
-            spectra = at_level[rule.level]
-            terms = (spectra.row * spectra.column)[:, :-1] * rule.gains(spectra)
-            misses = np.cumsum(np.column_stack([rule.level - truth, terms])[reached], axis=1)
-            out[:] = np.pad((misses**2).sum(axis=0), (0, MOST_RANK - terms.shape[1]), "edge")
-        return result, int(reached.sum()), terms.shape[1]
-
-    parts = runner.map(errors, batches)
-    if not (count := sum(part[1] for part in parts)):
-        return {}
-    table = np.sqrt(sum(part[0] for part in parts) / count)
-    best = (table <= table.min(axis=0) + 1e-9 * spread**0.5).argmax(axis=0)  # Among equals, the plainest.
-    ranks = range(max(part[2] for part in parts) + 1)
-    return {replace(rules[best[rank]], rank=rank): float(table[best[rank], rank]) for rank in ranks}
+    Observed cells have larger anchors than holes do, and under selection more extreme values. Both
+    hide the worth of damping and of the mean level, so those are set by the noise and not tuned.
+    """
+    errors, mean = {}, float(known.values.mean())
+    for level in dict.fromkeys((0.0, mean)) if len(rows) else ():
+        trial = Synthetic(known, Rule(MOST_RANK, level=level), seed=seed, least=1)
+        spectra, truth = trial.left_out(rows, cols, runner)
+        terms = (spectra.row * spectra.column)[:, :-1]
+        for rank in range(spectra.singular.shape[1] if len(truth) else 0):
+            rule = Rule(rank, _DAMPING * _noise(spectra, rank), level)
+            misses = level + (terms[:, :rank] * rule.gains(spectra)).sum(axis=1) - truth
+            errors[rule] = float(np.sqrt(np.mean(misses**2)))
+    scores = {rule: error * (1 if rule.level == mean else _HANDICAP) for rule, error in errors.items()}
+    enough = _AS_GOOD * min(scores.values(), default=0) + 1e-9 * known.values.std()
+    return min((rule for rule in scores if scores[rule] <= enough), key=lambda r: r.rank, default=Rule(1)), errors
