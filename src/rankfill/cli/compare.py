@@ -1,0 +1,62 @@
+"""rankfill compare."""
+
+from rankfill.cli.shared import COMMON, READING, Common, File, Output, Reading
+
+
+def compare(
+    file: File,
+    /,
+    *,
+    output: Output = None,
+    methods: str | None = None,
+    scenarios: str | None = None,
+    share: float | None = None,
+    repeats: int = 3,
+    max_rows: int = 2000,
+    reading: Reading = READING,
+    common: Common = COMMON,
+) -> None:
+    """Hide cells of a table in several ways, and rank methods by their error and time.
+
+    Example: `rankfill compare examples/data/penguins.csv --scenarios mcar,mnar -o scores.csv`
+
+    Parameters
+    ----------
+    file
+        Delimited text or Parquet, or - for standard input.
+    output
+        Where the scores go. The default is standard output.
+    methods
+        Separated by commas. The default is mean,auto,softimpute,weighted,als,neighbors,snn.
+    scenarios
+        Separated by commas: any of mcar, mar, mnar, recommender, panel and sequential (the default
+        is all six), or a pattern with a mechanism, such as panel/mar.
+    share
+        About how much to hide. The default suits each pattern.
+    repeats
+        How many masks to draw for each scenario.
+    max_rows
+        A longer table is compared on this many random rows.
+    """
+    from rankfill.files.read import read_source
+    from rankfill.files.write import check_output, write_frame
+
+    check_output(output, file)
+    source = read_source(file, reading)
+    common.say(source.description, *(f"Note: {note}" for note in source.notes))
+
+    from rankfill.tables.compare import METHODS, SCENARIOS, compare
+
+    result = compare(
+        source.frame,
+        methods.replace(",", " ").split() if methods else METHODS,
+        scenarios.replace(",", " ").split() if scenarios else SCENARIOS,
+        share="auto" if share is None else share,
+        repeats=repeats,
+        max_rows=max_rows,
+        random_state=common.seed,
+        n_jobs=common.threads,
+        progress=not common.quiet,
+    )
+    write_frame(result.scores, output)
+    common.say(result.summary())

@@ -1,0 +1,50 @@
+"""rankfill diagnose."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from rankfill.cli.shared import COMMON, READING, Common, File, Reading
+
+
+def diagnose(
+    file: File,
+    /,
+    *,
+    row: Annotated[str | None, Parameter(alias=["--unit", "--user"])] = None,
+    column: Annotated[str | None, Parameter(alias=["--time", "--item"])] = None,
+    value: Annotated[str | None, Parameter(alias=["--outcome", "--rating"])] = None,
+    treated: str | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    reading: Reading = READING,
+    common: Common = COMMON,
+) -> None:
+    """Describe a table's holes, test whether they are random, and say which methods are valid.
+
+    Example: `rankfill diagnose examples/data/airquality.csv`
+
+    Parameters
+    ----------
+    file
+        Delimited text or Parquet, or - for standard input.
+    row
+        For a file with one line a cell: the column that names its unit or user.
+    column
+        The one that names its time or item.
+    value
+        The one that holds its outcome or rating.
+    treated
+        The 0/1 column that marks the cells whose untreated value is missing.
+    json
+        Print every finding as JSON.
+    """
+    from rankfill.files.read import read_source
+
+    source = read_source(file, reading)
+    common.say(source.description, *(f"Note: {note}" for note in source.notes))
+
+    from rankfill.tables.diagnose import diagnose
+
+    names = {"row": row, "column": column, "value": value, "treated": treated}
+    result = diagnose(source.frame, **names, random_state=common.seed, n_jobs=common.threads)
+    print(result.to_json() if json else result.summary())
