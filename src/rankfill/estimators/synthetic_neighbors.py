@@ -20,7 +20,7 @@ from rankfill.estimators.search import Problem, Search, Settings
 from rankfill.missingness.holdout import Fold, hold_out
 from rankfill.solvers.completion import Direct
 from rankfill.solvers.scaling import Scaling, fit_scaling
-from rankfill.solvers.synthetic_neighbors import CONSTANT_FROM, Rule, Synthetic, choose_rule
+from rankfill.solvers.synthetic_neighbors import CONSTANT_FROM, HANDICAP, Rule, Synthetic, choose_rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,6 +58,7 @@ class SyntheticNeighbors(Imputer):
     rank
         The components kept of each block. A number gives the textbook estimate. "auto" also damps
         the components near the noise, and works about the overall mean unless that is clearly worse.
+        It standardizes columns that are in different units if that is clearly better: see `settings_`.
     anchor_sets
         How many blocks to average over.
     unidentified
@@ -76,6 +77,8 @@ class SyntheticNeighbors(Imputer):
     >>> SyntheticNeighbors(rank=1).fit_transform([[1.0, 2.0], [2.0, 4.0], [3.0, None]])[2].round(9).tolist()
     [3.0, 6.0]
     """
+
+    _standardized = False
 
     def __init__(
         self,
@@ -175,18 +178,39 @@ class SyntheticNeighbors(Imputer):
         check_choice("unidentified", self.unidentified, ("estimate", "empty", "fallback"))
 
     def _scaling(self, observed: Observed, scaled: bool) -> Scaling:
+        if self._standardized:
+            return fit_scaling(observed, "columns", True)
         scaling, (count, _, _, variance) = fit_scaling(observed, self.center, scaled), observed.moments
         return replace(scaling, constant=scaling.constant | ((variance == 0) & (count >= CONSTANT_FROM)))
 
     def _choose(self, search: Search) -> Settings:
+        self._standardized = False
         if not is_auto(self.rank):
             return {"rank": int(self.rank)}
-        problem = self._pose(search.job)
-        chosen, errors = choose_rule(problem.observed, *_sample(problem), problem.seed, problem.runner)
-        search.trials += [{**asdict(rule), "error": error} for rule, error in errors.items()]
-        return asdict(chosen)
+        plain, error = self._best_rule(search)
+        count, _, mean, variance = search.job.observed.moments
+        mean, spread = mean[used := (count >= CONSTANT_FROM) & (variance > 0)], np.sqrt(variance[used])
+        if self.center or search.job.scaled or not used.any() or max(spread.max(), np.ptp(mean)) < 4 * spread.min():
+            return plain
+        self._standardized = True  # The columns may be in different units.
+        standardized, other = self._best_rule(search)
+        self._standardized = bool(HANDICAP * other + 0.01 < error)
+        return standardized if self._standardized else plain
 
-    def _solve(self, problem: Problem, **settings: Any) -> Direct:
+    def _best_rule(self, search: Search) -> tuple[Settings, float]:
+        """The best rule under the present scaling, and its mean miss in column standard deviations."""
+        problem, observed = self._pose(search.job), search.job.observed
+        (rows, cols), form = _sample(problem), {"standardized": self._standardized}
+        rule, errors = choose_rule(problem.observed, rows, cols, problem.seed, problem.runner)
+        search.trials += [{**asdict(tried), **form, "error": error} for tried, error in errors.items()]
+        model = Model(problem.scaling, Synthetic(problem.observed, rule, seed=problem.seed))
+        misses = model.at(rows, cols, problem.runner)[0] - observed.values[observed.find(rows, cols)]
+        spread = np.sqrt(observed.moments.variance[cols])
+        return asdict(rule) | form, float(
+            (np.abs(misses) / np.where(spread > 0, spread, np.inf)).sum() / max(len(rows), 1)
+        )
+
+    def _solve(self, problem: Problem, standardized: bool = False, **settings: Any) -> Direct:
         strict = self.unidentified != "estimate"
         synthetic = Synthetic(problem.observed, Rule(**settings), int(self.anchor_sets), problem.seed, strict)
         return Direct(synthetic.calibrated(*_sample(problem), problem.runner))

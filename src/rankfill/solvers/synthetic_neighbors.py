@@ -22,7 +22,7 @@ MOST_RANK = 40  # For "auto".
 CONSTANT_FROM = 5  # Without centring, fewer equal cells in a column are chance, not a constant.
 _ROUNDING = 1e-11  # Singular values below this share of the first are zero.
 _DAMPING = 1.75  # The shrinkage, in noise variances. Simulations of many designs do best from 1 to 2.
-_HANDICAP = 1.15  # By how much the level 0 must beat the mean.
+HANDICAP = 1.15  # By how much another way of centring must beat the overall mean.
 _AS_GOOD = 1.015  # The lowest rank whose error is within this factor of the least is chosen.
 
 
@@ -209,6 +209,6 @@ def choose_rule(
             rule = Rule(rank, _DAMPING * _noise(spectra, rank), level)
             misses = level + (terms[:, :rank] * rule.gains(spectra)).sum(axis=1) - truth
             errors[rule] = float(np.sqrt(np.mean(misses**2)))
-    scores = {rule: error * (1 if rule.level == mean else _HANDICAP) for rule, error in errors.items()}
+    scores = {rule: error * (1 if rule.level == mean else HANDICAP) for rule, error in errors.items()}
     enough = _AS_GOOD * min(scores.values(), default=0) + 1e-9 * known.values.std()
     return min((rule for rule in scores if scores[rule] <= enough), key=lambda r: r.rank, default=Rule(1)), errors
