@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from rankfill.core.observed import Observed as Observed
     from rankfill.estimators.als import ALS as ALS
     from rankfill.estimators.auto import AutoImputer as AutoImputer
+    from rankfill.estimators.bayes import BayesianFactorization as BayesianFactorization
     from rankfill.estimators.mean import MeanImputer as MeanImputer
     from rankfill.estimators.neighbors import NeighborImputer as NeighborImputer
     from rankfill.estimators.pca import IterativePCA as IterativePCA
     from rankfill.estimators.soft_impute import SoftImpute as SoftImpute
     from rankfill.files.read import read_table as read_table
+    from rankfill.recommend.evaluation import evaluate as evaluate
+    from rankfill.recommend.recommender import Recommender as Recommender
     from rankfill.tables.impute import impute as impute
     from rankfill.tables.result import Imputation as Imputation
 
@@ -26,12 +29,15 @@ __version__ = "0.1.0"
 _HOMES = {
     "ALS": "rankfill.estimators.als",
     "AutoImputer": "rankfill.estimators.auto",
+    "BayesianFactorization": "rankfill.estimators.bayes",
     "Imputation": "rankfill.tables.result",
     "IterativePCA": "rankfill.estimators.pca",
     "MeanImputer": "rankfill.estimators.mean",
     "NeighborImputer": "rankfill.estimators.neighbors",
     "Observed": "rankfill.core.observed",
+    "Recommender": "rankfill.recommend.recommender",
     "SoftImpute": "rankfill.estimators.soft_impute",
+    "evaluate": "rankfill.recommend.evaluation",
     "impute": "rankfill.tables.impute",
     "read_table": "rankfill.files.read",
 }

@@ -50,8 +50,8 @@ def test_row_solve_is_a_ridge_regression(dtype, tolerance, rows, cols, rank, see
     )
     with threads(1) as runner:
         shards = observed.with_values(observed.values.astype(dtype)).shards()
-        solution, error, _ = problem.solve(shards, pad(0 * prior, dtype), runner)
-    assert error == pytest.approx(np.sum(weights * values**2), rel=1e-4)
+        solution, errors, _ = problem.solve(shards, pad(0 * prior, dtype), runner)
+    np.testing.assert_allclose(errors, np.sum(weights * values**2, axis=1), rtol=1e-4)
     for x, y, w, mean in zip(solution, values, weights, prior, strict=True):
         expected = np.linalg.solve(other.T * w @ other + np.diag(ridge), other.T @ (w * y) + ridge * mean)
         np.testing.assert_allclose(x[:rank], expected, atol=tolerance)

@@ -6,8 +6,11 @@ import json
 import os
 import zipfile
 import zlib
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import UUID
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from rankfill.core.errors import RankfillError
 FORMAT_VERSION = 1
 
 Class = TypeVar("Class", bound=type)
+_AS_TEXT: dict[str, Any] = {kind.__name__: kind for kind in (UUID, Decimal, bytes, date, datetime)}  # For ids.
 _classes: dict[str, type] = {}
 
 
@@ -39,6 +43,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[name := f"array{len(arrays)}"] = value
         return {"array": name}
+    if type(value) in _AS_TEXT.values():
+        return {"text": value.hex() if isinstance(value, bytes) else str(value), "of": type(value).__name__}
     if type(value) in (list, tuple):
         return {type(value).__name__: [_encode(item, arrays) for item in value]}
     if isinstance(value, dict):
@@ -61,6 +67,8 @@ def _decode(node: Any, arrays: Any) -> Any:
             return arrays[name]
         case {"objects": items}:
             return np.fromiter((_decode(item, arrays) for item in items), object, len(items))
+        case {"text": text, "of": name}:
+            return getattr(_AS_TEXT[name], "fromhex", getattr(_AS_TEXT[name], "fromisoformat", _AS_TEXT[name]))(text)
         case {"list": items}:
             return [_decode(item, arrays) for item in items]
         case {"tuple": items}:

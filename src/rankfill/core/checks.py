@@ -68,8 +68,8 @@ def _positions(kind: str, data: Any, side: int) -> np.ndarray:
 
 def magnitude(values: np.ndarray, describe: Callable[[int], str]) -> None:
     """Refuse infinity, and values whose squares would overflow."""
-    if len(values) and max(values.max(), -values.min()) > LARGEST_VALUE:
-        cell = int(np.abs(values).argmax())
+    if len(values) and float(max(np.fmax.reduce(values), -np.fmin.reduce(values))) > LARGEST_VALUE:
+        cell = int(np.nanargmax(np.abs(values)))
         if np.isinf(values[cell]):
             raise RankfillError(f"There is an infinity at {describe(cell)}. Correct it, or make the cell missing.")
         raise RankfillError(

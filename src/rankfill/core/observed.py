@@ -102,13 +102,18 @@ class Observed:
             shape = int(rows.max()) + 1, int(cols.max()) + 1
         if (holes := np.isnan(values)).any():
             rows, cols, values, weights = (None if a is None else a[~holes] for a in (rows, cols, values, weights))
-        observed = _sorted(shape, rows, cols, values, weights)
+        observed, repeats = _sorted(shape, rows, cols, values, weights)
+        if repeats.any():
+            raise RankfillError(
+                f"There is a duplicate entry for {observed.describe(int(repeats.argmax()))} "
+                f"({np.count_nonzero(repeats):,} in all). Keep one value for each cell, or average them."
+            )
         checks.magnitude(observed.values, observed.describe)
         return observed if weights is None else observed.weighted(observed.weights)
 
     def __len__(self) -> int:
         """The number of observed cells."""
-        return len(self.values)
+        return len(self.cols)
 
     def rows(self) -> np.ndarray:
         """The row of each cell."""
@@ -150,6 +155,18 @@ class Observed:
         indptr = self.indptr - np.searchsorted(np.flatnonzero(~keep), self.indptr)
         weights = None if self.weights is None else self.weights[keep]
         return Observed(self.shape, indptr, self.cols[keep], self.values[keep], weights)
+
+    def of_rows(self, rows: np.ndarray) -> "Observed":
+        """The matrix of these rows, in this order."""
+        counts = np.diff(self.indptr)[rows]
+        indptr = np.append(0, np.cumsum(counts))
+        own = np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
+        values, weights = (a if a is None or not len(a) else a[own] for a in (self.values, self.weights))
+        return Observed((len(rows), self.shape[1]), indptr, self.cols[own], values, weights)  # type: ignore[arg-type]
+
+    def positions(self) -> "Observed":
+        """Where the cells are, without the memory that their values take."""
+        return Observed(self.shape, self.indptr, self.cols, self.values[:0].copy())
 
     def with_values(self, values: np.ndarray) -> "Observed":
         """The same cells with other values, and the weights in their precision."""
@@ -237,20 +254,27 @@ def _grouped(
 
 def _sorted(
     shape: tuple[int, int], rows: np.ndarray, cols: np.ndarray, values: np.ndarray, weights: np.ndarray | None
-) -> Observed:
-    """Cells in their one canonical order. Repeats are an error."""
+) -> tuple[Observed, np.ndarray]:
+    """Cells in their one canonical order, and which of them repeat the one before."""
     with threads() as runner:
         if (rows[1:] >= rows[:-1]).all():
             observed = Observed(shape, _starts(rows, shape[0]), cols, values, weights)
-            if not _unordered(observed).any():
-                return replace(observed, cols=cols.copy())  # The user may go on to change theirs.
+            if not (repeats := _unordered(observed)).any():
+                return replace(observed, cols=cols.copy()), repeats  # The user may go on to change theirs.
         observed = _grouped(shape[::-1], cols, rows, values, weights, runner).transposed(runner)
-    if (repeats := _unordered(observed)).any():
-        raise RankfillError(
-            f"There is a duplicate entry for {observed.describe(int(repeats.argmax()))} "
-            f"({np.count_nonzero(repeats):,} in all). Keep one value for each cell, or average them."
-        )
-    return observed
+    return observed, _unordered(observed)
+
+
+def merged(shape: tuple[int, int], rows: np.ndarray, cols: np.ndarray, values: np.ndarray) -> tuple[Observed, int]:
+    """From trusted int32 positions, with the mean where a cell is repeated; and the number of repeats."""
+    observed, repeats = _sorted(shape, rows, cols, values, None)
+    if not repeats.any():
+        return observed, 0
+    later = np.flatnonzero(repeats)
+    result = observed.subset(~repeats)
+    places, groups, sizes = np.unique(later - np.arange(1, len(later) + 1), return_inverse=True, return_counts=True)
+    result.values[places] = (result.values[places] + np.bincount(groups, observed.values[later])) / (sizes + 1)
+    return result, len(later)
 
 
 def _unordered(observed: Observed) -> np.ndarray:
@@ -258,4 +282,4 @@ def _unordered(observed: Observed) -> np.ndarray:
     result = np.zeros(len(observed) + 1, bool)
     np.less_equal(observed.cols[1:], observed.cols[:-1], out=result[1:-1])
     result[observed.indptr] = False
-    return result
+    return result[:-1]

@@ -52,3 +52,11 @@ def seed_of(random_state: Any) -> int:
 def check_fraction(name: str, value: Any) -> None:
     if not (is_finite(value) and 0 < value < 1):
         raise RankfillError(f"{name} must be a number between 0 and 1, such as 0.9, not {value!r}.")
+
+
+def check_rank(rank: Any, shape: tuple[int, int]) -> None:
+    check_number("rank", rank, 0, whole=True, auto=True)
+    if not is_auto(rank) and rank > min(shape):
+        raise RankfillError(
+            f"The rank {rank} is above what the shape {shape[0]:,} x {shape[1]:,} allows: {min(shape):,} at most."
+        )

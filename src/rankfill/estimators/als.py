@@ -5,14 +5,14 @@ from typing import Any
 
 from rankfill.core.archive import storable
 from rankfill.core.observed import Observed
-from rankfill.core.settings import check_choice, check_number, is_auto
-from rankfill.estimators.base import Imputer, check_rank
-from rankfill.estimators.search import Problem, Search, Settings, choose_rank, minimize
+from rankfill.core.settings import check_choice, check_number, check_rank, is_auto
+from rankfill.core.shards import Runner
+from rankfill.estimators.base import Imputer
+from rankfill.estimators.search import Job, Problem, Search, Settings, choose_rank, minimize
 from rankfill.solvers.als import AlternatingFit, Alternation
-from rankfill.solvers.scaling import Scaling, fit_scaling
+from rankfill.solvers.scaling import CONSTANT_RATINGS, Scaling, fit_scaling
 
 _MOST_RANK = 256  # For "auto".
-_CONSTANT_FROM = 5  # Fewer equal ratings of an item are chance, not a constant.
 
 
 @storable
@@ -73,13 +73,17 @@ class ALS(Imputer):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def settings_for(self, observed: Observed, seed: int, runner: Runner) -> Settings:
+        """The rank and penalty that the search picks for unscaled cells, with no final fit."""
+        return self._tune(Job(observed, False, seed, runner))[0]
+
     def _check(self, shape: tuple[int, int]) -> None:
         check_rank(self.rank, shape)
         check_number("penalty", self.penalty, 0, auto=True)
         check_choice("biases", self.biases, (True, False, "auto"))
 
     def _scaling(self, observed: Observed, scaled: bool) -> Scaling:
-        return fit_scaling(observed, self.center, scaled, 1 if scaled else _CONSTANT_FROM)
+        return fit_scaling(observed, self.center, scaled, 1 if scaled else CONSTANT_RATINGS)
 
     def _choose(self, search: Search) -> Settings:
         rank, penalty = self.rank, self.penalty

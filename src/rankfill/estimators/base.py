@@ -283,11 +283,3 @@ def fallback_notes(fell_back: np.ndarray, row_labels: Sequence[Any]) -> list[str
         f"{counted(int(fell_back.sum()), 'cell')} got the column's mean, for want of anything in the row "
         f"to go on: row{'s' * (len(rows) > 1)} {some((row_labels[i] for i in rows), len(rows))}."
     ]
-
-
-def check_rank(rank: Any, shape: tuple[int, int]) -> None:
-    check_number("rank", rank, 0, whole=True, auto=True)
-    if not is_auto(rank) and rank > min(shape):
-        raise RankfillError(
-            f"The rank {rank} is above what the shape {shape[0]:,} x {shape[1]:,} allows: {min(shape):,} at most."
-        )

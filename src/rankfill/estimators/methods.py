@@ -8,6 +8,7 @@ from rankfill.core.settings import check_choice
 from rankfill.estimators.als import ALS
 from rankfill.estimators.auto import AutoImputer
 from rankfill.estimators.base import Imputer
+from rankfill.estimators.bayes import BayesianFactorization
 from rankfill.estimators.foreign import Foreign
 from rankfill.estimators.mean import MeanImputer
 from rankfill.estimators.neighbors import NeighborImputer
@@ -20,6 +21,7 @@ METHODS: dict[str, type[Imputer]] = {
     "pca": IterativePCA,
     "softimpute": SoftImpute,
     "als": ALS,
+    "bayes": BayesianFactorization,
     "neighbors": NeighborImputer,
 }
 

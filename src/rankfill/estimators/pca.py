@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rankfill.core.archive import storable
-from rankfill.core.settings import is_auto
-from rankfill.estimators.base import Imputer, check_rank
+from rankfill.core.settings import check_rank, is_auto
+from rankfill.estimators.base import Imputer
 from rankfill.estimators.search import Problem, Search, Settings, choose_rank
 from rankfill.solvers.pca import PrincipalFit, iterative_pca
 

@@ -69,3 +69,11 @@ def place(indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, dense: np
     for row in range(dense.shape[0]):
         for cell in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
             dense[row, np.uintp(columns[cell])] = values[cell]
+
+
+@kernel
+def outer(indptr: np.ndarray, columns: np.ndarray, of_row: np.ndarray, of_column: np.ndarray, out: np.ndarray) -> None:
+    """out = of_row[row] * of_column[column] at the cells."""
+    for row in range(len(indptr) - 1):
+        for cell in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
+            out[cell] = of_row[row] * of_column[np.uintp(columns[cell])]

@@ -67,7 +67,7 @@ def list_distances(
 
 
 @part
-def _find(items: np.ndarray, start: int, stop: int, wanted: int) -> int:
+def find(items: np.ndarray, start: int, stop: int, wanted: int) -> int:
     """The place of `wanted` in the sorted items[start:stop], or -1."""
     if start == stop:
         return -1
@@ -166,7 +166,7 @@ def average_nearest(
             for donor in shortlist[:listed]:
                 if distances[donor] > radius * _TIE:
                     break
-                place = _find(donors, start, stop, donor)
+                place = find(donors, start, stop, donor)
                 if place >= 0:
                     near[found], places[found] = distances[donor], place
                     found += 1

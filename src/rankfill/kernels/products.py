@@ -116,12 +116,17 @@ def transposed_times(
                 store(out, d + lane, load(out, d + lane) + of_d * piece)
 
 
+@part
+def dot(left: np.ndarray, row: int, right: np.ndarray, column: int) -> float:
+    """left[row] . right[column]."""
+    width, total = left.shape[1], spread(left, 0)
+    for lane in range(0, width, LANES):
+        total += load(left, row * width + lane) * load(right, column * width + lane)
+    return totals(total, total, total, total)[0]
+
+
 @kernel
 def pair_products(left: np.ndarray, right: np.ndarray, rows: np.ndarray, cols: np.ndarray, out: np.ndarray) -> None:
     """out[p] = left[rows[p]] . right[cols[p]]."""
-    width = left.shape[1]
     for pair in range(len(out)):
-        total = spread(left, 0)
-        for lane in range(0, width, LANES):
-            total += load(left, rows[pair] * width + lane) * load(right, cols[pair] * width + lane)
-        out[pair] = totals(total, total, total, total)[0]
+        out[pair] = dot(left, rows[pair], right, cols[pair])

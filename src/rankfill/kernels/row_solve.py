@@ -7,6 +7,16 @@ from rankfill.kernels.products import combine, dots
 
 CHUNK = 64  # Cells whose factor rows stay in the first-level cache between their two uses.
 SCRATCH_ROWS = 4
+NOISE_SPAN = 1 << 14  # A row's noise starts at one of this many places in the table.
+
+
+@part
+def _scramble(key: int) -> int:
+    """A place in the noise table that looks random, by the finalizer of SplitMix64."""
+    bits = np.uint64(key)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.intp(bits >> np.uint64(32)) % NOISE_SPAN  # type: ignore[return-value]
 
 
 @part
@@ -18,12 +28,15 @@ def _pull(
     columns: np.ndarray,
     start: int,
     stop: int,
+    noise: np.ndarray,
+    place: int,
     buffer: np.ndarray,
     out: np.ndarray,
 ) -> float:
     """out += B'W(targets - Bx), with B the cells' rows of `other`; returns the weighted squared error.
 
-    Empty `targets` stand for zeros, and empty `weights` for ones.
+    Empty `targets` stand for zeros, and empty `weights` for ones. Any `noise`, from `place` on,
+    is added to the targets, though not in the error.
     """
     error = 0.0
     for first in range(start, stop, CHUNK):
@@ -36,6 +49,10 @@ def _pull(
             buffer[cell] = weight[cell] * miss if len(weights) else miss
             subtotal += buffer[cell] * miss
         error += subtotal
+        if len(noise):
+            jitter = noise[(place + first - start) % NOISE_SPAN :]
+            for cell in range(last - first):
+                buffer[cell] += np.sqrt(weight[cell]) * jitter[cell] if len(weights) else jitter[cell]
         combine(buffer, other, columns, first, last, out)
     return error
 
@@ -53,10 +70,13 @@ def solve_rows(
     steps: int,
     tol: float,
     relaxation: float,
+    noise: np.ndarray,
+    key: int,
     solution: np.ndarray,
+    errors: np.ndarray,
     scratch: np.ndarray,
     buffer: np.ndarray,
-) -> tuple[float, float]:
+) -> float:
     """Move each row x of `solution` toward the minimum of
 
         sum over its cells of weight * (value - x . other[column])^2  +  sum of ridge * (x - prior)^2.
@@ -66,11 +86,15 @@ def solve_rows(
     gradient has shrunk by `tol`; each step is stretched by `relaxation`, between 0 and 2. An empty
     `prior` stands for zeros. `buffer` has CHUNK + 3 places.
 
-    Returns the weighted squared error at the start, and how far the whole sum then fell.
+    With a table of `noise`, NOISE_SPAN + max(CHUNK, width) long, the values and the prior are
+    perturbed by a stretch of it that depends on `key` + row alone. The minimum is then a draw
+    from the Gaussian posterior.
+
+    `errors` gets each row's weighted squared error at the start. Returns how far the whole sum fell.
     """
     width, number = other.shape[1], other.dtype.type
     gradient, direction, change, inverse = scratch[0], scratch[1], scratch[2], scratch[3]
-    error = fall = 0.0
+    fall = 0.0
     for row in range(len(indptr) - 1):
         x, start, stop = solution[row], indptr[row], indptr[row + 1]
         mass = number(0 if len(weights) else stop - start)
@@ -81,7 +105,12 @@ def solve_rows(
             inverse[k] = number(1) / diagonal if mean_square[k] > 0 and diagonal > 0 else number(0)
             gradient[k] = ridge[k] * (prior[row, k] - x[k] if len(prior) else -x[k])
             direction[k] = 0
-        error += _pull(x, values, weights, other, columns, start, stop, buffer, gradient)
+        if len(noise):
+            jitter = noise[_scramble(2 * (key + row)) :]
+            for k in range(width):
+                gradient[k] += np.sqrt(ridge[k]) * jitter[k]
+        place = _scramble(2 * (key + row) + 1)
+        errors[row] = _pull(x, values, weights, other, columns, start, stop, noise, place, buffer, gradient)
 
         enough = previous = 0.0
         for step in range(steps):
@@ -97,7 +126,7 @@ def solve_rows(
             for k in range(width):
                 direction[k] = inverse[k] * gradient[k] + carry * direction[k]
                 change[k] = -ridge[k] * direction[k]
-            curvature = _pull(direction, values[:0], weights, other, columns, start, stop, buffer, change)
+            curvature = _pull(direction, values[:0], weights, other, columns, start, stop, noise[:0], 0, buffer, change)
             for k in range(width):
                 curvature += ridge[k] * direction[k] * direction[k]
             if curvature <= 0:
@@ -107,4 +136,4 @@ def solve_rows(
                 x[k] += stretched * direction[k]
                 gradient[k] += length * change[k]
             fall += relaxation * (2 - relaxation) * length * size
-    return error, fall
+    return fall

@@ -106,6 +106,16 @@ def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return types.UniTuple(a.dtype, 4)(a, b, c, d), generate
 
 
+@intrinsic
+def reaching(_: Any, vector: Any, least: Any) -> Any:
+    """A bit for each lane in which `vector` is at least `least`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", *arguments), ir.IntType(LANES)), ir.IntType(64))
+
+    return types.uint64(vector, least), generate
+
+
 def _define(operations: tuple[Any, ...], instruction: str) -> None:
     @intrinsic
     def lanewise(_: Any, left: Any, right: Any) -> Any:

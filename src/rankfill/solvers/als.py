@@ -15,6 +15,7 @@ from rankfill.core.shards import Runner
 from rankfill.kernels.vector import padded
 from rankfill.solvers.completion import Stopping, precision
 from rankfill.solvers.factors import Factors, RowProblem, fold_in_tolerance, mean_squares
+from rankfill.solvers.grams import balancing
 
 _RELAXATION = 1.5  # Overshooting each half sweep saves about a third of the sweeps.
 _START_SIZE = 0.3
@@ -25,6 +26,8 @@ class AlternatingFit:
     completion: Factors
     rank: int
     objective: float
+    squared_error: float
+    column_ridge: np.ndarray
     iterations: int
     converged: bool
 
@@ -62,14 +65,14 @@ class Alternation:
         self._row_shards, self._column_shards = by_row.shards(), by_row.transposed(runner).shards()
         self._row_counts, self._column_counts = np.diff(observed.indptr), columns.count
 
-        self._pull = np.zeros(self.shape[1])
+        self._pull, self._column_means = np.zeros(self.shape[1]), np.nan_to_num(columns.mean) / self.unit
         self._bias_variances = (0.0, 0.0)
         if biases:
             rows = observed.row_moments()
             between_columns = np.inf
             if offsets is not None:
-                self._pull = (columns.mass @ offsets / self._mass - offsets) / self.unit
-                between_columns = _variance_between(columns._replace(mean=offsets)) / self.unit**2
+                self._pull = (np.nansum(columns.mass * (offsets + columns.mean)) / self._mass - offsets) / self.unit
+                between_columns = _variance_between(columns._replace(mean=offsets + columns.mean)) / self.unit**2
             self._bias_variances = (_variance_between(rows) / self.unit**2, between_columns)
 
     def fit(
@@ -96,8 +99,8 @@ class Alternation:
                 size = _ridge_term(left, row_ridge) + _ridge_term(
                     right if prior is None else right - prior, column_ridge
                 )
-                right, error, column_fall = by_columns.solve(self._column_shards, right, self._runner)
-                twice_objective = max(error + size - column_fall, 0.0)
+                right, errors, column_fall = by_columns.solve(self._column_shards, right, self._runner)
+                twice_objective = max(errors.sum() + size - column_fall, 0.0)
                 if self.biases:
                     _recentre(left, right, rank, rank + 1, row_ridge, column_ridge, self._pull)
                     _recentre(right, left, rank + 1, rank, column_ridge, row_ridge, 0.0, self._pull)
@@ -110,14 +113,16 @@ class Alternation:
                 advance()
 
         used = rank + 2 * self.biases
-        row_ridge = self._ridges(rank, penalty, left.shape[1])[0]
+        row_ridge, column_ridge = self._ridges(rank, penalty, left.shape[1])
+        size = _ridge_term(left, row_ridge) + _ridge_term(right if prior is None else right - prior, column_ridge)
         mean_square = self._problem(right, self._column_counts, row_ridge, rank + 1, None, 1.0).mean_square
         template = (np.arange(used) == rank + 1).astype(float)
         tol = fold_in_tolerance(stopping.tol)
         factors = Factors(
             left[:, :used], right[:, :used], row_ridge[:used], mean_square[:used], template, tol, self.unit
         )
-        return AlternatingFit(factors, rank, twice_objective / 2 * self.unit**2, sweeps, converged)
+        objective, error = twice_objective / 2 * self.unit**2, max(twice_objective - size, 0.0) * self.unit**2
+        return AlternatingFit(factors, rank, objective, error, column_ridge[:used], sweeps, converged)
 
     def _begin(self, rank: int, seed: int, start: AlternatingFit | None) -> tuple[np.ndarray, np.ndarray]:
         """Zero rows and random columns, or the live components of `start` in their place."""
@@ -128,6 +133,7 @@ class Alternation:
         )
         if self.biases:
             left[:, rank + 1] = right[:, rank] = 1
+            right[:, rank + 1] = self._column_means
         if start is not None:
             old, ratio = start.completion, start.completion.unit / self.unit
             sizes = np.square(old.right[:, : start.rank]).sum(axis=0)
@@ -218,11 +224,6 @@ def _balance(left: np.ndarray, right: np.ndarray, rank: int, negligible: float) 
     This lowers the penalty, which alternation alone does only slowly, and keeps the preconditioner good.
     """
     u, v = left[:, :rank], right[:, :rank]
-    squares, axes = np.linalg.eigh(np.array([u.T @ u, v.T @ v], np.float64))
-    root_u, root_v = axes * np.sqrt(squares.clip(0))[:, None, :]
-    x, values, yt = np.linalg.svd(root_u.T @ root_v)
-    values[values < negligible] = 0
-    inverse_root = np.divide(1, np.sqrt(values), out=np.zeros(rank), where=values > 0)
-    u[:] = u @ (root_v @ yt.T * inverse_root).astype(u.dtype)
-    v[:] = v @ (root_u @ x * inverse_root).astype(v.dtype)
+    values, for_u, for_v = balancing(u.T @ u, v.T @ v, negligible)
+    u[:], v[:] = u @ for_u.astype(u.dtype), v @ for_v.astype(v.dtype)
     return values

@@ -1,15 +1,14 @@
 """A low-rank completion, and the row solve that fits one of its sides with the other held fixed."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from rankfill.core.archive import storable
 from rankfill.core.observed import Observed, Shard
 from rankfill.core.shards import Runner
-from rankfill.kernels import products, row_solve
-from rankfill.kernels.vector import pad, padded
+from rankfill.kernels import cells, products, row_solve
+from rankfill.kernels.vector import LANES, pad, padded
 from rankfill.solvers.completion import Completion
 
 _PAIRS_A_SHARD = 1 << 17
@@ -26,19 +25,29 @@ class RowProblem:
     steps: int = 2
     tol: float = 0.0
     relaxation: float = 1.0
+    noise: np.ndarray | None = None
+    key: int = 0
+    trust: tuple[np.ndarray, np.ndarray] | None = None  # Each row's and each column's factor on the weights.
 
-    def solve(self, shards: list[Shard], start: np.ndarray, runner: Runner) -> tuple[np.ndarray, float, float]:
-        """The improved rows, the squared error at `start`, and the fall in that plus the ridge terms."""
+    def solve(self, shards: list[Shard], start: np.ndarray, runner: Runner) -> tuple[np.ndarray, np.ndarray, float]:
+        """The improved rows, their squared errors at `start`, and the fall in those plus the ridge terms."""
         blocks, errors, falls = zip(*runner.map(self._solve_shard, shards, start), strict=True)
-        return np.concatenate(blocks, out=padded(len(start), start.shape[1], start.dtype)), sum(errors), sum(falls)
+        solution = np.concatenate(blocks, out=padded(len(start), start.shape[1], start.dtype))
+        return solution, np.concatenate(errors), sum(falls)
 
-    def _solve_shard(self, shard: Shard, start: np.ndarray) -> tuple[np.ndarray, float, float]:
-        block = start[shard.rows].copy()
-        error, fall = row_solve.solve_rows(
+    def _solve_shard(self, shard: Shard, start: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        block, weights = start[shard.rows].copy(), shard.weights
+        errors = np.empty(len(block))
+        if self.trust is not None:
+            weights = np.empty_like(shard.values)
+            cells.outer(shard.indptr, shard.cols, self.trust[0][shard.rows], self.trust[1], weights)
+            if len(shard.weights):
+                weights *= shard.weights
+        fall = row_solve.solve_rows(
             shard.indptr,
             shard.cols,
             shard.values,
-            shard.weights,
+            weights,
             self.other,
             self.ridge,
             self.mean_square,
@@ -46,11 +55,14 @@ class RowProblem:
             self.steps,
             self.tol,
             self.relaxation,
+            self.ridge[:0] if self.noise is None else self.noise,
+            self.key + shard.rows.start,
             block,
+            errors,
             np.empty((row_solve.SCRATCH_ROWS, block.shape[1]), block.dtype),
             np.empty(row_solve.CHUNK + 3, block.dtype),
         )
-        return block, error, fall
+        return block, errors, fall
 
 
 def mean_squares(factors: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -75,31 +87,51 @@ class Factors(Completion):
     tol: float
     unit: float = 1.0
 
-    @cached_property
-    def _padded(self) -> tuple[np.ndarray, np.ndarray]:
-        return pad(self.left, self.left.dtype), pad(self.right, self.right.dtype)
-
     def at(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> np.ndarray:
-        starts = range(0, max(len(rows), 1), _PAIRS_A_SHARD)
-        pairs = [(rows[first : first + _PAIRS_A_SHARD], cols[first : first + _PAIRS_A_SHARD]) for first in starts]
-        return self.unit * np.concatenate(runner.map(_pair_products, pairs, *self._padded))
+        return self.unit * pair_products(self.left, self.right, rows, cols, runner)
 
     def dense(self, shape: tuple[int, int], skipped: Observed | None, runner: Runner) -> np.ndarray:
         return (self.unit * self.left.astype(np.float64)) @ self.right.T
 
-    def fold_in(self, new: Observed, runner: Runner) -> "Factors":
+    def fold_in(self, new: Observed, runner: Runner, prior: np.ndarray | None = None) -> "Factors":
+        """The ridge pulls each row toward its `prior`, or toward zero."""
         dtype, rank = self.right.dtype, self.right.shape[1]
         new = new.with_values((new.values / self.unit).astype(dtype, copy=False))
         ridge, mean_square, template = pad(np.array([self.ridge, self.mean_square, self.template]), dtype)
-        problem = RowProblem(self._padded[1], ridge, mean_square, steps=20 + 10 * rank, tol=self.tol)
-        left, _, _ = problem.solve(new.shards(), np.broadcast_to(template, (new.shape[0], len(template))), runner)
-        return replace(self, left=left[:, :rank])
+        start = np.broadcast_to(template, (new.shape[0], len(template))) if prior is None else pad(prior, dtype)
+        pull = None if prior is None else start
+        problem = RowProblem(pad(self.right, dtype), ridge, mean_square, pull, steps=20 + 10 * rank, tol=self.tol)
+        return replace(self, left=problem.solve(new.shards(), start, runner)[0][:, :rank])
+
+
+def pair_products(
+    left: np.ndarray, right: np.ndarray, rows: np.ndarray, cols: np.ndarray, runner: Runner
+) -> np.ndarray:
+    """left[rows[p]] . right[cols[p]], in time that follows the number of pairs."""
+    if len(rows) < len(left):
+        left, rows = left[rows], np.arange(len(rows), dtype=np.int32)
+    if len(cols) < len(right):
+        right, cols = right[cols], np.arange(len(cols), dtype=np.int32)
+    starts = range(0, max(len(rows), 1), _PAIRS_A_SHARD)
+    pairs = [(rows[first : first + _PAIRS_A_SHARD], cols[first : first + _PAIRS_A_SHARD]) for first in starts]
+    return np.concatenate(runner.map(_pair_products, pairs, pad(left, left.dtype), pad(right, left.dtype)))
 
 
 def _pair_products(pairs: tuple[np.ndarray, np.ndarray], left: np.ndarray, right: np.ndarray) -> np.ndarray:
     result = np.empty(len(pairs[0]))
     products.pair_products(left, right, *pairs, result)
     return result
+
+
+def doubts(mass: np.ndarray, mean_square: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    """About the variance that not knowing a row of this `mass` of cells adds to a cell, in units of the noise's."""
+    terms = (square / (mass * square + max(own, 1e-6)) for square, own in zip(mean_square, ridge, strict=True))
+    return sum(terms, np.zeros(len(mass)))
+
+
+def padded_rank(about: float) -> int:
+    """A rank that, with the two biases, fills whole vectors."""
+    return LANES * max(2, round((about + 2) / LANES)) - 2
 
 
 def fold_in_tolerance(tol: float) -> float:

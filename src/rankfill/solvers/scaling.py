@@ -9,6 +9,8 @@ from rankfill.core.archive import storable
 from rankfill.core.observed import Observed
 from rankfill.kernels import cells
 
+CONSTANT_RATINGS = 5  # Fewer equal ratings of an item are chance, not a constant.
+
 
 @storable
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Scaling:
         scaling = replace(self, empty_rows=np.diff(observed.indptr) == 0)
         values = observed.values
         if self.offset.any() or (self.scale != 1).any():
-            values = np.empty(len(observed))
+            values = np.empty_like(values)
             cells.standardize(observed.cols, observed.values, self.offset, self.scale, values)
         if self.row_offset is not None:
             row_offset = np.nan_to_num(observed.with_values(values).row_moments().mean)
