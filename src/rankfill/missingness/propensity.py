@@ -16,9 +16,9 @@ from rankfill.core.shards import Runner, threads
 from rankfill.missingness import weighting
 from rankfill.missingness.features import Features, features_of, mask_of
 from rankfill.solvers.completion import Stopping
-from rankfill.solvers.factors import Factors
+from rankfill.solvers.factors import pair_products
 from rankfill.solvers.logistic import Logistic, LogisticFit
-from rankfill.solvers.trials import Trials
+from rankfill.solvers.trials import Trials, log_sampled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,7 +117,7 @@ class Propensity:
         )
         fit = model.fit(None if is_auto(self.rank) else int(self.rank), Stopping(tol, self.max_iter), self.seed_)
         self._keep(fit, rows, columns, cells)
-        self.notes = []
+        self._exposure, self.notes = trials.exposure, []
         if trials.sampled:
             self.notes.append(f"The fit used every observed cell and {trials.count - len(mask):,} sampled holes.")
         del model, trials
@@ -135,13 +135,25 @@ class Propensity:
             )
         with threads(self.n_jobs) as runner:
             if rows is None:
-                return 1 / _inverse(self._logits.dense(self.shape_, None, runner) + self._cell_term)
+                return 1 / _inverse(self.factors_[0] @ self.factors_[1].T + self._cell_term)
             return 1 / _inverse(self.logit(*checks.pairs(rows, cols, self.shape_), runner))
 
     def logit(self, rows: np.ndarray, cols: np.ndarray, runner: Runner) -> np.ndarray:
         """The log odds of checked positions."""
-        values = self._logits.at(rows, cols, runner)
+        values = pair_products(*self.factors_, rows, cols, runner)
         return values + self._cell_term[rows, cols] if self._cell_term.size > 1 else values
+
+    def left_out(self, observed: Observed, runner: Runner) -> np.ndarray:
+        """The log odds of observed cells, each without the pull that its own presence had on the fit.
+
+        A row's and a column's own terms are fitted to few cells, so they overstate the chance of those.
+        """
+        rows, cols = observed.rows(), observed.cols
+        logits = self.logit(rows, cols, runner)
+        if is_auto(self.penalty):  # One Newton step: the cell's residual times the variance of its logit.
+            residuals = 1 / _inverse(log_sampled(self._exposure, rows, cols) - logits)
+            logits -= residuals * pair_products(*self._variances, rows, cols, runner)
+        return logits
 
     def weights_for(self, observed: Observed) -> np.ndarray:
         """One weight for each observed cell. An unfitted model fits itself to their mask, at each use."""
@@ -150,7 +162,7 @@ class Propensity:
         if observed.shape != self.shape_:
             raise RankfillError(f"The Propensity was fitted to shape {self.shape_}, not {observed.shape}. Fit it anew.")
         with threads(self.n_jobs) as runner:
-            return self._weights(observed, _inverse(self.logit(observed.rows(), observed.cols, runner)))
+            return self._weights(observed, _inverse(self.left_out(observed, runner)))
 
     def weights(self, matrix: Any) -> np.ndarray:
         """The weights of a matrix's observed cells, row by row, with a mean of 1."""
@@ -204,7 +216,8 @@ class Propensity:
             )
         losses = np.abs(designs[0][:, 0] - held.values) ** (2 if loss == "squared" else 1)
         here, everywhere = weighting.regression(designs[0], losses, *designs)
-        weights = self._weights(held, np.exp(-designs[0][:, 2]))
+        with threads(self.n_jobs) as runner:
+            weights = self._weights(held, _inverse(self.left_out(held, runner)))
         correction, se = weighting.weighted_mean(losses - here, weights)
         estimates = {
             "naive": weighting.weighted_mean(losses, np.ones(len(held))),
@@ -251,9 +264,9 @@ class Propensity:
             raise RankfillError(f"The rank {self.rank} is above what the mask's shape {shape} allows.")
 
     def _keep(self, fit: LogisticFit, rows: Features, columns: Features, cells: Features) -> None:
-        logits, nothing = fit.logits, np.zeros(0)
+        logits = fit.logits
         self.shape_, self._features = (len(logits.left), len(logits.right)), (rows.values, columns.values)
-        self._logits = Factors(logits.left, logits.right, nothing, nothing, nothing, 0.0)
+        self.factors_, self._variances = (logits.left, logits.right), fit.doubts
         self._cell_term = cells.values @ logits.slopes if cells.names else np.zeros((1, 1))
         self.rank_ = fit.terms["row factors"].shape[1] if "row factors" in fit.terms else 0
         self.penalties_, self.n_iter_, self.converged_ = fit.penalties, fit.iterations, fit.converged
@@ -274,7 +287,7 @@ class Propensity:
 
     def _assess(self, mask: Observed, runner: Runner) -> None:
         """Measure the overlap, and note what limits the weights."""
-        inverse, (rows, cols) = _inverse(self.logit(mask.rows(), mask.cols, runner)), self.sample()
+        inverse, (rows, cols) = _inverse(self.left_out(mask, runner)), self.sample()
         weights, holes = self._weights(mask, inverse), mask.find(rows, cols) < 0
         median, rare = np.quantile(inverse[:: len(mask) // (5 * _SAMPLE) + 1], [0.5, 0.999])
         beyond = _inverse(self.logit(rows[holes], cols[holes], runner)) > rare * (1 + 1e-6)

@@ -30,6 +30,7 @@ _ROUNDS = 3
 @dataclass(frozen=True, eq=False)
 class LogisticFit:
     logits: Logits
+    doubts: tuple[np.ndarray, np.ndarray]  # Factors of the variance that its own row and column give a logit.
     terms: Terms
     penalties: dict[str, float]
     iterations: int
@@ -83,7 +84,19 @@ class Logistic:
                     self._descend(rough, advance)
             iterations, converged = self._descend(stopping, advance)
         penalties = {name: float(self._ridge[name]) for name in SHRUNK if name in self._terms}
-        return LogisticFit(self._logits(self._terms), self._terms, penalties, iterations, converged)
+        return LogisticFit(self._logits(self._terms), self._doubts(), self._terms, penalties, iterations, converged)
+
+    def _doubts(self) -> tuple[np.ndarray, np.ndarray]:
+        (m, n), terms, curvature = self._trials.shape, self._terms, self._curvature()
+        sides: tuple[list[np.ndarray], ...] = [np.zeros(m)], [np.zeros(n)]
+        partners = {"row effects": np.ones(n), "row slopes": self._w, "row factors": terms.get("column factors")}
+        partners |= {"column effects": np.ones(m), "column slopes": self._x, "column factors": terms.get("row factors")}
+        for name, partner in partners.items():
+            if name in terms and partner is not None and np.min(self._ridge[name]) > 0:
+                own = name.startswith("column")
+                sides[own].append(1 / (curvature[name] + self._ridge[name]))
+                sides[not own].append(partner**2)
+        return np.column_stack(sides[0]), np.column_stack(sides[1])
 
     def _logits(self, terms: Terms) -> Logits:
         x, w = self._x, self._w
@@ -122,9 +135,13 @@ class Logistic:
         parts = np.split(point, np.cumsum([term.size for term in self._terms.values()])[:-1])
         return {name: part.reshape(term.shape) for (name, term), part in zip(self._terms.items(), parts, strict=True)}
 
-    def _descend(self, stopping: Stopping, advance: Callable[[], None]) -> tuple[int, bool]:
+    def _curvature(self) -> Terms:
+        """The diagonal of the loss's second derivative."""
         logits = self._logits(self._terms)
-        curvature = self._by_term(self._trials.sums(logits, logits.left**2, logits.right**2, variances=True)[1], 2)
+        return self._by_term(self._trials.sums(logits, logits.left**2, logits.right**2, variances=True)[1], 2)
+
+    def _descend(self, stopping: Stopping, advance: Callable[[], None]) -> tuple[int, bool]:
+        curvature = self._curvature()
         if self._automatic:
             gradient = self._gradient(self._terms)[1]
             for name in self._terms.keys() & set(SHRUNK):

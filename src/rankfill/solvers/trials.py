@@ -48,6 +48,11 @@ class Logits:
     slopes: np.ndarray
 
 
+def log_sampled(exposure: tuple[np.ndarray, np.ndarray] | None, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """The log of the chance that a hole is sampled, from each row's expected draws and each column's share of them."""
+    return np.zeros(len(rows)) if exposure is None else np.log(-np.expm1(-exposure[0][rows] * exposure[1][cols]))
+
+
 class Trials:
     """Every cell if there are at most `most`, or few more than are observed; else those and a sample of holes."""
 
@@ -60,6 +65,8 @@ class Trials:
         draws = (counts + 1.0) * max(1.0, _LEAST_SAMPLE / (len(mask) + height))
         tickets = np.ceil(popularity * (8 * width / popularity.sum())).astype(np.int64)
         urn, chance = np.repeat(np.arange(width), tickets), (tickets / tickets.sum()).astype(np.float32)
+
+        self.exposure = (draws.astype(np.float32), chance) if self.sampled else None
 
         def shard(bounds: tuple[int, int]) -> _Shard:
             first, stop = bounds
@@ -74,9 +81,7 @@ class Trials:
             keys = np.sort(np.concatenate([2 * keys, 2 * others + 1]))
             keys = keys[np.diff(keys >> 1, prepend=-1) > 0]
             rows, cols = first + (keys >> 33), ((keys >> 1) & 0xFFFFFFFF).astype(np.int32)
-            offset = np.zeros(len(keys), self.dtype)
-            if self.sampled:
-                offset[:] = np.log(-np.expm1(-draws.astype(np.float32)[rows] * chance[cols]))
+            offset = log_sampled(self.exposure, rows, cols).astype(self.dtype)
             covariates = np.empty((0, len(keys))) if cell_features is None else cell_features[rows, cols].T
             indptr = np.searchsorted(rows, np.arange(first, stop + 1))
             return _Shard(slice(first, stop), indptr, cols, keys & 1 == 0, offset, covariates.astype(self.dtype))
