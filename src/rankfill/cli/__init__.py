@@ -11,6 +11,7 @@ from cyclopts import App, Parameter
 
 from rankfill import RankfillError, RankfillWarning, __version__
 from rankfill.cli.impute import impute
+from rankfill.cli.recommend import recommend
 
 app = App(
     name="rankfill",
@@ -19,6 +20,7 @@ app = App(
     default_parameter=Parameter(negative_iterable=()),
 )
 app.command(impute)
+app.command(recommend)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,11 +1,15 @@
 """The flags that mean the same on every command."""
 
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from rankfill.core.errors import RankfillWarning
 from rankfill.files.options import ReadOptions
 
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -34,6 +38,15 @@ class Common:
     def say(self, *lines: str) -> None:
         if not self.quiet:
             print(*lines, sep="\n", file=sys.stderr)
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Print this block's warnings as notes."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RankfillWarning)
+            yield
+        for warning in caught:
+            self.say(f"Note: {warning.message}")
 
 
 COMMON, READING = Common(), ReadOptions()

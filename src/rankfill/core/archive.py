@@ -114,3 +114,12 @@ def load(path: str | os.PathLike[str], homes: dict[str, str]) -> Any:
         RuntimeError,
     ) as error:
         raise RankfillError(f"{path} is not a rankfill model, or it is damaged ({error}).") from error
+
+
+def is_archive(path: str) -> bool:
+    """Whether the file begins as a model file does, so that even a damaged one is known for what it is."""
+    if not (file := Path(path).expanduser()).is_file() or not os.access(file, os.R_OK):
+        return False
+    with file.open("rb") as stream:
+        start = stream.read(40)
+    return start.startswith(b"PK") and start.endswith(b"header.npy")

@@ -6,13 +6,12 @@ from typing import Any
 from rankfill.core.archive import storable
 from rankfill.core.observed import Observed
 from rankfill.core.settings import check_choice, check_number, check_rank, is_auto
-from rankfill.core.shards import Runner
 from rankfill.estimators.base import Imputer
-from rankfill.estimators.search import Job, Problem, Search, Settings, choose_rank, minimize
+from rankfill.estimators.search import Problem, Search, Settings, choose_rank, minimize
 from rankfill.solvers.als import AlternatingFit, Alternation
 from rankfill.solvers.scaling import CONSTANT_RATINGS, Scaling, fit_scaling
 
-_MOST_RANK = 256  # For "auto".
+_FIRST_RANK, _MOST_RANK = 8, 256  # For "auto". On sparse ratings the lowest ranks can do worse than none.
 
 
 @storable
@@ -73,10 +72,6 @@ class ALS(Imputer):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def settings_for(self, observed: Observed, seed: int, runner: Runner) -> Settings:
-        """The rank and penalty that the search picks for unscaled cells, with no final fit."""
-        return self._tune(Job(observed, False, seed, runner))[0]
-
     def _check(self, shape: tuple[int, int]) -> None:
         check_rank(self.rank, shape)
         check_number("penalty", self.penalty, 0, auto=True)
@@ -90,7 +85,7 @@ class ALS(Imputer):
         if is_auto(rank) or is_auto(penalty):
             trials = _Trials(search, [self._alternation(p) for p in search.problems], penalty)
             if is_auto(rank):
-                rank = choose_rank(trials.least_error, min(*search.job.observed.shape, _MOST_RANK))
+                rank = choose_rank(trials.least_error, min(*search.job.observed.shape, _MOST_RANK), _FIRST_RANK)
             penalty = trials.best_penalty(int(rank), refinements=2)
         return {"rank": int(rank), "penalty": float(penalty)}
 
@@ -127,7 +122,7 @@ class _Trials:
         if not is_auto(self._given):
             return float(self._given)
         nearest = min((r for r in self._penalties if r), key=lambda r: abs(r - rank), default=None)
-        start = self._noise_level / 4 if nearest is None or not rank else self._penalties[nearest]
+        start = self._noise_level / 2 if nearest is None or not rank else self._penalties[nearest]
         # At rank 0 the penalty only caps the biases' ridge.
         bounds = (self._noise_level * 1e-8, self._noise_level * 4) if rank else (start, start)
         self._penalties[rank] = minimize(lambda p: self._error(rank, p), start, bounds, 0.5, refinements=refinements)

@@ -99,7 +99,8 @@ def minimize(
     """The positive number of least `error`, sought on a log scale.
 
     It walks from `start` by `factor`, or failing that the other way, until a step brings
-    nothing. Then it halves the gap to the best point's worse neighbour, `refinements` times at most.
+    nothing. A smaller whole number that is as good counts as a gain. Then it halves
+    the gap to the best point's worse neighbour, `refinements` times at most.
     """
     errors: dict[float, float] = {}
 
@@ -111,7 +112,10 @@ def minimize(
 
     best = first = visit(start)
     for step in (factor, 1 / factor):
-        while improves(errors[point := visit(best * step)], errors[best]):
+        while (point := visit(best * step)) != best:
+            simpler = whole and point < best and not improves(min(errors.values()), errors[point])
+            if not (simpler or improves(errors[point], errors[best])):
+                break
             best = point
         if best != first:
             break
@@ -127,9 +131,9 @@ def minimize(
     return best
 
 
-def choose_rank(error: Callable[[int], float], most: int) -> int:
+def choose_rank(error: Callable[[int], float], most: int, start: int = 1) -> int:
     """The rank from 0 to `most` of least `error`."""
     error = cache(error)
     none = error(0)
-    rank = minimize(error, 1, (1, most), 2, whole=True, refinements=6) if most else 0
+    rank = minimize(error, start, (1, most), 2, whole=True, refinements=6) if most else 0
     return rank if improves(error(rank), none) else 0

@@ -11,6 +11,7 @@ import numpy as np
 
 from rankfill.core.errors import RankfillError, some
 from rankfill.files.numbers import MISSING_TEXT, Number, Style, is_missing, readings
+from rankfill.files.options import FIRST_COLUMN
 
 _EXACT_DIGITS = 15  # float64 holds every integer of this many digits.
 _QUANTITY = re.compile(r"-?[\d.,]+ ?([^\W\d_]+|°[CF]?)")
@@ -171,8 +172,8 @@ def distinct_names(written: list[str], notes: Notes) -> list[str]:
 
 def find_column(wanted: str, names: list[str]) -> str:
     """The column that a user means, forgiving letter case and stray spaces where that is unambiguous."""
-    if wanted in names:
-        return wanted
+    if wanted in names or wanted == FIRST_COLUMN:
+        return wanted if wanted in names else names[0]
     alike = [name for name in names if name.casefold().split() == wanted.casefold().split()]
     if len(alike) == 1:
         return alike[0]

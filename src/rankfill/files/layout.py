@@ -57,7 +57,7 @@ class Layout:
     notes: list[str]
 
 
-def find_layout(records: Records, options: ReadOptions) -> Layout:
+def find_layout(records: Records, options: ReadOptions, numbers_can_name: bool = True) -> Layout:
     """Set titles, footnotes and spacers aside, and check that what is left is a table."""
     wanted = ~np.isin(records.lines, options.skip)
     wanted[0] &= not SEP_LINE.match(records.texts[0])
@@ -67,7 +67,8 @@ def find_layout(records: Records, options: ReadOptions) -> Layout:
     start = [records.dialect.cells(text) for text in sample([records.texts[i] for i in used[:1000]])]
     top = Top(start, apart=[bool(records.empty[i + 1 : i + 2].any()) for i in used[: len(start)]])
     first = top.first_row(options.header)
-    names, notes = _names(top, first, options.header, records.name(used[first : first + 1]))
+    is_data = options.header is None and not numbers_can_name and any(map(readings, start[first]))
+    names, notes = _names(top, first, False if is_data else options.header, records.name(used[first : first + 1]))
     header = None if names is None else int(used[first])
     names = names or [""] * max(top.width, len(start[first]))
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from rankfill.core.errors import RankfillError
 
+FIRST_COLUMN = "\0first"  # Stands for that column's name, before the file has been read.
+
 
 @dataclass(frozen=True)
 class ReadOptions:

@@ -1,6 +1,8 @@
 """Reading a table from a file of any supported format."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
@@ -15,15 +17,25 @@ from rankfill.files.source import Source
 _DEFAULTS = ReadOptions()
 
 
-def read_source(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Source:
-    """Read a table, with an account of how, and all that `write_filled` needs. "-" is standard input."""
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[str]:
+    """Yield the file's name for messages, and put it in any error."""
     name = "standard input" if path == "-" else os.fspath(path)
     try:
-        data = read_bytes(os.fspath(path))
-        reader = read_parquet if data.startswith(b"PAR1\x15") or data[-5:] == b"\0PAR1" else read_delimited
-        return reader(data, name, options)
+        yield name
     except (RankfillError, OSError) as error:
         raise RankfillError(f"Cannot read {name}: {error}") from error
+
+
+def is_parquet(data: bytes) -> bool:
+    return data.startswith(b"PAR1\x15") or data[-5:] == b"\0PAR1"
+
+
+def read_source(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Source:
+    """Read a table, with an account of how, and all that `write_filled` needs. "-" is standard input."""
+    with reading(path) as name:
+        data = read_bytes(os.fspath(path))
+        return (read_parquet if is_parquet(data) else read_delimited)(data, name, options)
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:

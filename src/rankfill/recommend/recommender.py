@@ -207,10 +207,16 @@ class Recommender:
         columns = {"item": wanted.array[places], "rank": ranks, "similar": self.items_[others]}
         return pd.DataFrame({**columns, "score": scores.astype(float)})
 
-    def fold_in(self, frame: Any) -> Self:
-        """A model of the users in `frame` alone, from their ratings there, with no refit. This one is unchanged."""
+    def fold_in(self, frame: Any, **names: Any) -> Self:
+        """A model of the users in `frame` alone, from their ratings there, with no refit. This one is unchanged.
+
+        The columns have the names that `fit` was given, unless `user`, `item`, `rating` or `counts` say otherwise.
+        """
         self._require_fit()
-        events, new = Events.of(frame, self._columns), copy.copy(self)
+        columns, new = replace(self._columns, **names), copy.copy(self)
+        if columns.rating is None and not self.implicit_:
+            raise RankfillError("This model was fitted to ratings, so new users need ratings too.")
+        events = Events.of(frame, replace(columns, rating=None) if self.implicit_ else columns)
         new._users, rows = Ids.of("user", events.users)
         cols = self._items.matching(events.items, "were rated")
         cells, repeats = events.matrix(rows, cols, (len(new._users) + 1, len(self._items) + 1), self._scale)
@@ -231,6 +237,10 @@ class Recommender:
     @property
     def items_(self) -> np.ndarray:
         return self._items.values
+
+    @property
+    def implicit_(self) -> bool:
+        return self._scale is None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its ids and seen items, to one file, which `rankfill.load` reads."""

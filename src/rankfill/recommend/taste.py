@@ -11,16 +11,18 @@ from rankfill.core.observed import Observed
 from rankfill.core.settings import is_auto
 from rankfill.core.shards import Runner
 from rankfill.recommend.features import with_cold_rows
-from rankfill.solvers.als import Alternation
+from rankfill.solvers.als import AlternatingFit, Alternation
 from rankfill.solvers.bayes import sample
 from rankfill.solvers.completion import Stopping
 from rankfill.solvers.factors import Factors, doubts, mean_squares, padded_rank
 from rankfill.solvers.posterior import Posterior
+from rankfill.solvers.ranking import Pair
 from rankfill.solvers.spectrum import Spectrum
 
 Features = tuple[np.ndarray | None, np.ndarray | None]
 
-_MOST_SEARCHED = 300_000  # Ratings.
+_USUAL_NOISE = 0.6  # The share of ratings' variance that no model explains.
+_PENALTY_PER_NOISE = 18.0  # Held-out searches land near this, on real and simulated ratings alike.
 _ALS_TOL = 2e-2
 _PROBIT = 1.7  # The logistic curve of this slope is close to the normal distribution function.
 
@@ -32,18 +34,18 @@ class Taste:
 
     completion: Factors | Posterior
     noise: float
-    noise_factors: tuple[np.ndarray, np.ndarray]
-    doubts: tuple[np.ndarray, np.ndarray]
+    noise_factors: Pair
+    doubts: Pair
     settings: dict[str, Any]
 
     @property
     def factors(self) -> Factors:
         return self.completion.factors if isinstance(self.completion, Posterior) else self.completion
 
-    def product(self, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    def product(self, scale: float = 1.0) -> Pair:
         return self.factors.left, scale * self.factors.unit * self.factors.right
 
-    def log_odds(self) -> tuple[np.ndarray, np.ndarray]:
+    def log_odds(self) -> Pair:
         """Factors of the log odds that a rating is above the mean of all."""
         return self.product(_PROBIT / max(self.noise, 0.01) ** 0.5)
 
@@ -72,37 +74,34 @@ def sampled_taste(
 def alternated_taste(
     cells: Observed, features: Features, rank: Any, penalty: Any, sweeps: Any, seed: int, runner: Runner
 ) -> Taste:
-    """`penalty` is in the units of the standardized ratings. A given number of `sweeps` is a cap."""
-    rank, penalty = _als_settings(cells, rank, penalty, seed, runner)
+    """`penalty` is in the units of the standardized ratings. A given number of `sweeps` is a cap.
+
+    Nothing is searched, for speed: the rank follows the number of ratings, and the penalty their noise.
+    """
+    if is_auto(rank):
+        rank = min(padded_rank(1.5 * (len(cells) / sum(cells.shape)) ** 0.5), *cells.shape)
     stopping = Stopping(_ALS_TOL, 200 if is_auto(sweeps) else int(sweeps))
-    fit = Alternation(cells, True, np.zeros(cells.shape[1]), stopping.tol, runner).fit(rank, penalty, stopping, seed)
-    factors, counts = fit.completion, (np.diff(cells.indptr), cells.moments.count)
-    for side, count, given in zip((factors.left, factors.right), counts, features, strict=True):
+    alternation = Alternation(cells, True, np.zeros(cells.shape[1]), stopping.tol, runner)
+    counts, fit, noise = (np.diff(cells.indptr), cells.moments.count), None, _USUAL_NOISE
+    per_noise = min(_PENALTY_PER_NOISE, 1.5 * alternation.noise_level)
+    while True:
+        used = per_noise * noise if is_auto(penalty) else float(penalty)
+        fit = alternation.fit(int(rank), used, stopping, seed, fit)
+        noise, shares = _noise(fit, counts, cells.moments.mass.sum())
+        if not is_auto(penalty) or per_noise * max(noise, 1e-4) > 0.6 * used:
+            break
+    for side, count, given in zip((fit.completion.left, fit.completion.right), counts, features, strict=True):
         with_cold_rows(side, count, given)
-
-    # The training error is too small by the share of the cells that the fit has used up.
-    column_squares = mean_squares(factors.left, counts[0])
-    column_squares[rank] = 0
-    shares = doubts(counts[0], factors.mean_square, factors.ridge), doubts(counts[1], column_squares, fit.column_ridge)
-    used = sum(count @ share for count, share in zip(counts, shares, strict=True)) / len(cells)
-    noise = fit.squared_error / cells.moments.mass.sum() / max(1 - used, 0.1)
     ones = np.ones(cells.shape[0], np.float32), np.ones(cells.shape[1], np.float32)
-    settings = {"rank": rank, "penalty": penalty, "sweeps": fit.iterations, "converged": fit.converged}
-    return Taste(factors, noise, ones, (noise * shares[0], noise * shares[1]), settings)
+    settings = {"rank": fit.rank, "penalty": used, "sweeps": fit.iterations, "converged": fit.converged}
+    return Taste(fit.completion, noise, ones, (noise * shares[0], noise * shares[1]), settings)
 
 
-def _als_settings(cells: Observed, rank: Any, penalty: Any, seed: int, runner: Runner) -> tuple[int, float]:
-    """Chosen on held-out ratings. With many, the rank follows their number, and only some users are searched."""
-    if not is_auto(rank) and not is_auto(penalty):
-        return int(rank), float(penalty)
-    from rankfill.estimators.als import ALS  # It loads scikit-learn, which nothing else here needs.
-
-    if len(cells) > _MOST_SEARCHED:
-        if is_auto(rank):
-            rank = min(padded_rank(1.5 * (len(cells) / sum(cells.shape)) ** 0.5), *cells.shape)
-        chosen = np.random.default_rng(seed).random(cells.shape[0]) < max(
-            _MOST_SEARCHED / len(cells), 50 / cells.shape[0]
-        )
-        cells = cells.of_rows(np.flatnonzero(chosen))
-    settings = ALS(rank, penalty).settings_for(cells.with_values(cells.values.astype(float)), seed, runner)
-    return settings["rank"], settings["penalty"]
+def _noise(fit: AlternatingFit, counts: Pair, mass: float) -> tuple[float, Pair]:
+    """The noise variance, and the `doubts` of rows and columns. The training error is too small by their mean."""
+    factors = fit.completion
+    column_squares = mean_squares(factors.left, counts[0])
+    column_squares[fit.rank] = 0
+    shares = doubts(counts[0], factors.mean_square, factors.ridge), doubts(counts[1], column_squares, fit.column_ridge)
+    spent = (counts[0] @ shares[0] + counts[1] @ shares[1]) / counts[0].sum()
+    return float(fit.squared_error / mass / max(1 - spent, 0.1)), shares

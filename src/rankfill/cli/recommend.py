@@ -1,0 +1,173 @@
+"""rankfill recommend."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from rankfill.cli.shared import COMMON, READING, Common, File, Output, Reading
+from rankfill.core.errors import RankfillError
+from rankfill.files.options import FIRST_COLUMN, ReadOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Flag = Annotated[bool, Parameter(negative=())]
+Some = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+
+
+def recommend(
+    file: File | None = None,
+    /,
+    *,
+    user: str | None = None,
+    item: str | None = None,
+    rating: str | None = None,
+    implicit: Flag = False,
+    counts: str | None = None,
+    top: int = 10,
+    output: Output = None,
+    save: str | None = None,
+    model: str | None = None,
+    users: Some = None,
+    candidates: Some = None,
+    exclude: Some = None,
+    by: Literal["both", "uptake", "rating"] = "both",
+    method: Literal["bayes", "als"] = "bayes",
+    rank: int | None = None,
+    penalty: float | None = None,
+    user_features: str | None = None,
+    item_features: str | None = None,
+    evaluate: Flag = False,
+    split: Literal["random", "user", "time"] = "random",
+    time: str | None = None,
+    reading: Reading = READING,
+    common: Common = COMMON,
+) -> None:
+    """Learn from ratings, and list each user's best items.
+
+    Example: `rankfill recommend ratings.csv --top 10 -o top.csv --save movies.rankfill`
+
+    Parameters
+    ----------
+    file
+        A row for each rating, as delimited text or Parquet, or - for standard input; or a saved model.
+    user
+        The column of user ids. Usual names need no flag, nor does a file with no header, here and below.
+    item
+        The column of item ids.
+    rating
+        The column of ratings.
+    implicit
+        There are no ratings: each row only says that the user took up the item.
+    counts
+        For implicit feedback, a column of how often.
+    top
+        The length of each list.
+    output
+        Where the lists go. The default is standard output.
+    save
+        A file for the model.
+    model
+        A saved model to recommend from. With FILE, for the new users there, with no refit.
+    users
+        List for these ids only.
+    candidates
+        List only these items.
+    exclude
+        Never list these items.
+    by
+        Rank by the chance of taking an item up, by predicted rating, or by both.
+    method
+        bayes is the most accurate, and als the quickest.
+    rank
+        The number of factors. The default follows the data.
+    penalty
+        For als.
+    user_features
+        A table whose first column is the user's id.
+    item_features
+        A table whose first column is the item's id. It may have items with no ratings.
+    evaluate
+        First score the method on a fifth of the ratings, beside simple rules.
+    split
+        Hold out random ratings, a fifth of each user's, or the latest.
+    time
+        The column of times, for the splits by user and by time.
+    """
+    import rankfill as rf
+    from rankfill.core.archive import is_archive
+    from rankfill.core.settings import check_number
+    from rankfill.files.ratings import read_ratings
+    from rankfill.files.write import check_outputs, write_frame
+
+    if model is None and file is not None and is_archive(file):
+        file, model = None, file
+    if model is None and file is None:
+        raise RankfillError("Name a file of ratings, or a saved model.")
+    if model is not None and (evaluate or user_features or item_features or rank is not None or penalty is not None):
+        raise RankfillError("A saved model is not fitted again, so the flags for fitting do not apply to it.")
+    check_number("--top", top, 1, whole=True)
+    check_outputs([output or "-", save], [file, model, user_features, item_features])
+    recommender: Any = None if model is None else rf.load(model)
+    if model is not None and not isinstance(recommender, rf.Recommender):
+        raise RankfillError(f"{model} holds a {type(recommender).__name__}, not a recommender.")
+
+    if file is not None:
+        wanted = {"user": user, "item": item}
+        if counts is not None:
+            wanted["counts"] = counts
+        if rating is not None or not (implicit or counts or (recommender and recommender.implicit_)):
+            wanted["rating"] = rating
+        if evaluate and (time is not None or split == "time"):
+            wanted["time"] = time
+        ratings = read_ratings(file, wanted, reading)
+        common.say(ratings.description, *(f"Note: {note}" for note in ratings.notes))
+        frame = ratings.frame
+        named: dict[str, Any] = {role: role if role in frame else None for role in ("rating", "counts")}
+    if recommender is None:
+        given = {name: value for name, value in {"rank": rank, "penalty": penalty}.items() if value is not None}
+        recommender = rf.Recommender(method, **given, random_state=common.seed)  # type: ignore[arg-type]
+    recommender.n_jobs, recommender.progress = common.threads, not common.quiet
+    if model is None:
+        features: dict[str, Any] = {
+            "user_features": _features(user_features, frame.user),
+            "item_features": _features(item_features, frame.item),
+        }
+        if evaluate:
+            timed = "time" if "time" in frame else None
+            scores = rf.evaluate(
+                frame, recommender, split=split, n=top, time=timed, **named, **features, random_state=common.seed
+            )
+            print(scores, file=sys.stderr)
+        recommender.fit(frame, **named, **features)
+    elif file is not None:
+        recommender = recommender.fold_in(
+            frame.assign(item=_like(frame.item, recommender.items_)), user="user", item="item", **named
+        )
+    common.say(repr(recommender), *(f"Note: {note}" for note in recommender.notes))
+    if save is not None:
+        recommender.save(save)
+
+    items = {"candidates": candidates, "exclude": exclude}
+    limits = {name: ids and _like(ids, recommender.items_) for name, ids in items.items()}
+    with common.noting():
+        lists = recommender.recommend(users and _like(users, recommender.users_), top, by=by, **limits)
+    write_frame(lists.assign(score=lists.score.astype("float32")), output)
+
+
+def _like(ids: Any, known: Any) -> list[Any]:
+    """Ids from a file or the command line have no type, so they take that of the known ones that read the same."""
+    spellings = {str(value): value for value in known.tolist()}
+    return [spellings.get(str(value), value) for value in list(ids)]
+
+
+def _features(path: str | None, ids: "pd.Series") -> "pd.DataFrame | None":
+    if path is None:
+        return None
+    from rankfill.files.ratings import as_ids
+    from rankfill.files.read import read_source
+
+    frame = read_source(path, ReadOptions(text=(FIRST_COLUMN,))).frame
+    own = frame.pop(frame.columns[0])
+    return frame.set_axis(_like(as_ids(own) if ids.dtype.kind in "iu" else own, ids.drop_duplicates()))
