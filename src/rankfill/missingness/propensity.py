@@ -97,7 +97,7 @@ class Propensity:
         """
         with threads(self.n_jobs) as runner:
             self.learn(mask_of(mask), runner, row_features, col_features, cell_features)
-        for note in self._doubts:
+        for note in self.doubts:
             warnings.warn(note, RankfillWarning, stacklevel=2)
         return self
 
@@ -162,7 +162,12 @@ class Propensity:
         if observed.shape != self.shape_:
             raise RankfillError(f"The Propensity was fitted to shape {self.shape_}, not {observed.shape}. Fit it anew.")
         with threads(self.n_jobs) as runner:
-            return self._weights(observed, _inverse(self.left_out(observed, runner)))
+            return self.weights_at(self.left_out(observed, runner), observed.values)
+
+    def weights_at(self, logits: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The weights of cells with these log odds and values."""
+        weights = weighting.stabilized(inverse := _inverse(logits), self._cap(inverse))
+        return weights if self._tilt is None else weighting.stabilized(weights * self._tilt(values), math.inf)
 
     def weights(self, matrix: Any) -> np.ndarray:
         """The weights of a matrix's observed cells, row by row, with a mean of 1."""
@@ -217,7 +222,7 @@ class Propensity:
         losses = np.abs(designs[0][:, 0] - held.values) ** (2 if loss == "squared" else 1)
         here, everywhere = weighting.regression(designs[0], losses, *designs)
         with threads(self.n_jobs) as runner:
-            weights = self._weights(held, _inverse(self.left_out(held, runner)))
+            weights = self.weights_at(self.left_out(held, runner), held.values)
         correction, se = weighting.weighted_mean(losses - here, weights)
         estimates = {
             "naive": weighting.weighted_mean(losses, np.ones(len(held))),
@@ -281,14 +286,10 @@ class Propensity:
             return float(inverse.sum() / math.sqrt(max(len(inverse), 1)))
         return 1 / float(self.clip) if self.clip else math.inf
 
-    def _weights(self, observed: Observed, inverse: np.ndarray) -> np.ndarray:
-        weights = weighting.stabilized(inverse, self._cap(inverse))
-        return weights if self._tilt is None else weighting.stabilized(weights * self._tilt(observed.values), math.inf)
-
     def _assess(self, mask: Observed, runner: Runner) -> None:
         """Measure the overlap, and note what limits the weights."""
-        inverse, (rows, cols) = _inverse(self.left_out(mask, runner)), self.sample()
-        weights, holes = self._weights(mask, inverse), mask.find(rows, cols) < 0
+        logits, (rows, cols) = self.left_out(mask, runner), self.sample()
+        inverse, weights, holes = _inverse(logits), self.weights_at(logits, mask.values), mask.find(rows, cols) < 0
         median, rare = np.quantile(inverse[:: len(mask) // (5 * _SAMPLE) + 1], [0.5, 0.999])
         beyond = _inverse(self.logit(rows[holes], cols[holes], runner)) > rare * (1 + 1e-6)
         self.effective_sample_size_ = weighting.effective_size(weights)
@@ -308,9 +309,9 @@ class Propensity:
             "some bias for less noise.": facts.effective_size < _FEW_EFFECTIVE * len(mask),
             "Propensity did not converge. Raise max_iter or the penalty.": not self.converged_,
         }
-        self._doubts = [note for note, holds in doubts.items() if holds]
+        self.doubts = [note for note, holds in doubts.items() if holds]
         capped = [f"{counted(facts.clipped, 'weight')} capped by clip={self.clip!r}."] * (facts.clipped > 0)
-        self.notes = [*(note for note in self.notes if "sampled holes" in note), *capped, *self._doubts]
+        self.notes = [*(note for note in self.notes if "sampled holes" in note), *capped, *self.doubts]
 
     def _require_fit(self) -> None:
         if not hasattr(self, "overlap_"):
