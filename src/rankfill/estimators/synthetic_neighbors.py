@@ -12,9 +12,9 @@ from rankfill.core.archive import storable
 from rankfill.core.containers import check_dense_size
 from rankfill.core.errors import RankfillError, RankfillWarning, counted
 from rankfill.core.observed import Observed
-from rankfill.core.settings import check_choice, check_fraction, check_number, is_auto
+from rankfill.core.settings import check_choice, check_fraction, check_number, check_rank, is_auto
 from rankfill.core.shards import Runner, threads
-from rankfill.estimators.base import Imputer, check_rank
+from rankfill.estimators.base import Imputer
 from rankfill.estimators.model import Model
 from rankfill.estimators.search import Problem, Search, Settings
 from rankfill.missingness.holdout import Fold, hold_out

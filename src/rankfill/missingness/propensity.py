@@ -111,7 +111,7 @@ class Propensity:
         trials = Trials(mask, cells.values if cells.names else None, most, self.seed_, runner)
         # The tolerance is in standard errors. Only a convex model with given settings has exact digits to find.
         exact = penalty is not None and self.rank == 0 and trials.dtype == np.float64
-        tol = (1e-8 if exact else 0.1 if trials.sampled else 0.01) if is_auto(self.tol) else float(self.tol)
+        tol = (1e-7 if exact else 0.1 if trials.sampled else 0.01) if is_auto(self.tol) else float(self.tol)
         model = Logistic(
             mask, trials, (rows.values, columns.values, len(cells.names)), self.effects, self.interactions, penalty
         )
@@ -234,7 +234,11 @@ class Propensity:
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns of every cell, or of a uniform sample of a large matrix."""
         size = math.prod(self.shape_)
-        cells = np.arange(size) if size <= _SAMPLE else np.random.default_rng(self.seed_).integers(size, size=_SAMPLE)
+        cells = (
+            np.arange(size)
+            if size <= _SAMPLE
+            else np.sort(np.random.default_rng(self.seed_).integers(size, size=_SAMPLE))
+        )
         return checks.pairs(*np.divmod(cells, self.shape_[1]), self.shape_)
 
     def summary(self) -> str:

@@ -14,7 +14,7 @@ from rankfill.core.shards import Runner
 from rankfill.kernels import products
 from rankfill.kernels.vector import pad, padded
 
-_TRIALS_A_SHARD = 1 << 17
+_TRIALS_A_SHARD = 1 << 15
 _SHARDS_AT_ONCE = 16  # Each returns a whole column side.
 _LEAST_SAMPLE = 1_000_000
 
@@ -24,7 +24,7 @@ class _Shard:
     rows: slice
     indptr: np.ndarray
     cols: np.ndarray
-    seen: np.ndarray
+    holes: np.ndarray  # 1 or 0.
     log_sampled: np.ndarray
     covariates: np.ndarray  # Features x trials.
 
@@ -84,7 +84,9 @@ class Trials:
             offset = log_sampled(self.exposure, rows, cols).astype(self.dtype)
             covariates = np.empty((0, len(keys))) if cell_features is None else cell_features[rows, cols].T
             indptr = np.searchsorted(rows, np.arange(first, stop + 1))
-            return _Shard(slice(first, stop), indptr, cols, keys & 1 == 0, offset, covariates.astype(self.dtype))
+            return _Shard(
+                slice(first, stop), indptr, cols, (keys & 1).astype(np.int8), offset, covariates.astype(self.dtype, "C")
+            )
 
         ends = np.cumsum(counts + draws if self.sampled else np.full(height, width))
         cuts = np.flatnonzero(np.diff(ends // max(_TRIALS_A_SHARD, 32 * width), prepend=-1)).tolist()
@@ -105,15 +107,16 @@ class Trials:
             out, offset = np.empty(len(shard.cols) + 3, self.dtype), shard.log_sampled
             products.residuals(shard.indptr, shard.cols, offset, offset[:0], own[0][shard.rows], own[1], out)
             against = out[:-3]  # The logit of a hole.
-            if len(logits.slopes):
-                against -= logits.slopes.astype(self.dtype) @ shard.covariates
+            for slope, feature in zip(logits.slopes.tolist(), shard.covariates, strict=True):
+                against -= slope * feature
             np.clip(against, -60, 60, out=against)
-            total = np.exp(against)
+            holes, total = shard.holes.astype(self.dtype), np.exp(against)
             total += 1
-            chance = 1 / total
+            absent = np.reciprocal(total)
+            np.subtract(1, absent, out=absent)
+            amounts = absent * (1 - absent) if variances else np.subtract(holes, absent, out=absent)
             loss = np.log(total, out=total)
-            loss -= against * ~shard.seen
-            amounts = chance * (1 - chance) if variances else chance - shard.seen
+            loss -= np.multiply(against, holes, out=holes)
             of_features = (shard.covariates**2 if variances else shard.covariates) @ amounts
             return loss.sum(dtype=float), *shard.spread(amounts, *sides), of_features
 
