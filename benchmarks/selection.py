@@ -1,6 +1,7 @@
 """Reweighting and diagnosis. docs/missingness.md gives the figures. `coat` needs --data, with coat/*.csv in it."""
 
 import resource
+import time
 import warnings
 
 import numpy as np
@@ -71,9 +72,13 @@ def netflix(arguments, share=1.0):
     user, item, _, _ = netflix_like(share, arguments.seed)
     mask = rf.Observed.from_triples(user, item, np.ones(len(user)))
     del user, item
-    seconds, model = timed(lambda: rf.Propensity().fit(mask), 1)
+    start = time.process_time()
+    model = rf.Propensity().fit(mask)
+    seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"| Propensity, {len(mask):,} cells | {seconds:.3g} s | | | | rank {model.rank_}, peak {peak:.1f} GB |")
+    print(
+        f"| Propensity, {len(mask):,} cells | {seconds:.3g} processor s | | | | rank {model.rank_}, peak {peak:.1f} GB |"
+    )
 
 
 def netflix_tenth(arguments):

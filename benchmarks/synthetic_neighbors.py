@@ -3,10 +3,12 @@
 Errors are against the latent matrix, on the holes that a method fills. Times are processor seconds.
 """
 
+import json
 import time
 import warnings
 
 import numpy as np
+import pandas as pd
 from harness import main, report
 from simulate import general_mnar, limited_mnar
 
@@ -43,13 +45,29 @@ def noisy(arguments):
         for name, fill in {
             "seed by seed": rf.SyntheticNeighbors().fit_transform,
             "5 anchor sets": rf.SyntheticNeighbors(anchor_sets=5).fit_transform,
-            "SoftImpute about the overall mean": lambda m: np.nanmean(m)
-            + rf.SoftImpute(center=None, scale=False).fit_transform(m - np.nanmean(m)),
+            "SoftImpute about the overall mean": lambda m: (
+                np.nanmean(m) + rf.SoftImpute(center=None, scale=False).fit_transform(m - np.nanmean(m))
+            ),
         }.items():
             errors = np.array([scored(fill, *pair)[1] for pair in inputs])
             print(f"| {name} | | | | | RMSE {errors.mean():.3f}: {errors.round(2)} |")
 
 
+def panels(arguments):
+    """The authors' counterfactuals for three panels that are not shipped. It needs --data."""
+    if arguments.data is None:
+        return
+    gaps = []
+    for case in json.loads((arguments.data / "../reference/synthetic_neighbors/panels.json").read_text())["cases"]:
+        panel = pd.read_csv(arguments.data / f"panels/{case['data']}.csv")
+        matrix = (
+            panel.assign(y=panel.y.mask(panel.treated > 0)).pivot(index="unit", columns="time", values="y").to_numpy()
+        )
+        filled = rf.SyntheticNeighbors(case["max_rank"]).fit_transform(matrix)[np.isnan(matrix)]
+        gaps.append(np.abs(filled - case["counterfactual"]).max())
+    print(f"| {len(gaps)} panel cases | | the authors' code | | | values differ by {max(gaps):.0e} at most |")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rf.RankfillWarning)
-    main([exact, noisy], __doc__)
+    main([exact, noisy, panels], __doc__)

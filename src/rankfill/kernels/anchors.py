@@ -26,7 +26,7 @@ def _grow(
     alive: np.ndarray,
     columns: np.ndarray,
     counts: np.ndarray,
-    total: int,
+    total: Any,
     preference: np.ndarray,
     least: int,
 ) -> int:
@@ -108,7 +108,7 @@ def find_anchors(
                     allowed[place >> 6] &= ~_bit(place)
         for word in range(words):
             alive[word] = allowed[word]
-        total = 0
+        total = np.intp(0)
         for cell in range(query_indptr[query], query_indptr[query + 1]):
             columns[total], counts[total] = query_cols[cell], len(candidates)
             total += query_cols[cell] != target and column_team[query_cols[cell]] != barred_columns

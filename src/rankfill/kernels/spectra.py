@@ -14,7 +14,7 @@ from rankfill.kernels.vector import LANES, load, spread, store, totals
 
 
 @part
-def _reflector(work: np.ndarray, start: int, step: int, first: int, stop: int, vector: np.ndarray) -> float:
+def _reflector(work: np.ndarray, start: int, step: Any, first: int, stop: int, vector: np.ndarray) -> float:
     """Set v so that I - v v' takes a line's entries from `first` on to one value, and return that value."""
     square = 0.0
     for place in range(first, stop):
@@ -38,7 +38,7 @@ def _bidiagonalize(work: np.ndarray, stride: int, height: int, short: int, long:
     below[0] = 0
     for k in range(short):
         begin = k // LANES * LANES
-        diagonal[k] = _reflector(work, k * stride, 1, k, long, across)
+        diagonal[k] = _reflector(work, k * stride, np.intp(1), k, long, across)
         for row in range((k + 1) * stride, height * stride, 4 * stride):
             a = b = c = d = spread(work, 0.0)
             for at in range(begin, long, LANES):
@@ -119,18 +119,8 @@ def _diagonalize(work: np.ndarray, d: np.ndarray, e: np.ndarray, size: int, unde
         e[last] = lead
 
 
-@kernel
-def decompose(
-    work: np.ndarray, stride: int, height: int, short: int, long: int, width: int, scratch: np.ndarray
-) -> None:
-    """Turn a bordered block to its singular coordinates; the signed singular values go to scratch[0]."""
-    _bidiagonalize(work, stride, height, short, long, scratch)
-    under, beside = (short * stride, height - short, stride, 1), (long, width - long, 1, stride)
-    _diagonalize(work, scratch[0], scratch[1], short, under, beside)
-
-
-@kernel
-def gather_row(
+@part
+def _gather_row(
     cols: np.ndarray, values: np.ndarray, offsets: np.ndarray, level: float, work: np.ndarray, start: int
 ) -> None:
     """Write a row's cells, less `level`, at their columns' offsets. The others (-1) go to the last place."""
@@ -141,7 +131,7 @@ def gather_row(
 
 @part
 def _project(
-    work: np.ndarray, start: int, step: int, size: int, order: np.ndarray, short: int, out: np.ndarray
+    work: np.ndarray, start: Any, step: Any, size: int, order: np.ndarray, short: int, out: np.ndarray
 ) -> None:
     """A line's coordinates on the leading singular vectors, and last the length of all that is left."""
     kept, rest = min(short, len(out) - 1), 0.0
@@ -199,10 +189,13 @@ def spectra(
             row = anchors[start + n + place] if place < m else queries[first_query + place - m]
             bounds, where, what = (indptr, cols, values) if place < m else (query_indptr, query_cols, query_values)
             low, high = bounds[row], bounds[row + 1]
-            gather_row(where[low:high], what[low:high], offsets, level, work, place * row_step)
+            _gather_row(where[low:high], what[low:high], offsets, level, work, place * row_step)
         for place in range(all_columns):
             offsets[anchors[start + place] if place < n else targets[first_target + place - n]] = -1
-        decompose(work, stride, height, short, max(m, n), width, scratch)
+        long = max(m, n)
+        _bidiagonalize(work, stride, height, short, long, scratch)
+        under, beside = (short * stride, height - short, stride, 1), (long, width - long, 1, stride)
+        _diagonalize(work, scratch[0], scratch[1], short, under, beside)
 
         diagonal = scratch[0]
         for k in range(short):  # An insertion sort, since they come nearly in order.
@@ -211,7 +204,7 @@ def spectra(
                 order[place] = order[place - 1]
                 place -= 1
             order[place] = k
-        _project(diagonal, 0, 1, short, order, short, singular[task])
+        _project(diagonal, np.intp(0), np.intp(1), short, order, short, singular[task])
         for place in range(m, all_rows):
             _project(work, place * row_step, column_step, n, order, short, of_rows[first_query + place - m])
         for place in range(n, all_columns):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-_TOL, _MAX_ITER = 1e-7, 1000
-_MOST_WORK = 4e8  # Cells of conditional covariances over all of EM's steps.
+_TOL, _MAX_ITER = 1e-7, 300
+_MOST_WORK = 5e7  # Cells of conditional covariances over all of EM's steps.
 _RIDGE = 1e-9  # Keeps the covariance of collinear columns invertible.
 
 
@@ -55,7 +55,7 @@ def little_test(table: np.ndarray) -> LittleTest:
     if (df := int((~patterns.holes).sum()) - width) <= 0:
         return LittleTest()
     mean, covariance, change = np.zeros(width), np.eye(width), math.inf
-    for _ in range(int(np.clip(_MOST_WORK / patterns.work, 30, _MAX_ITER))):
+    for _ in range(int(np.clip(_MOST_WORK / patterns.work, 50, _MAX_ITER))):
         precision = np.linalg.inv(covariance + _RIDGE * np.eye(width))
         deviations = np.where(holes, 0, values - mean)
         hidden = patterns.expect(deviations, precision)

@@ -61,9 +61,9 @@ class Propensity:
     effective_sample_size_ : float
     notes : list of str
 
-    >>> mask = np.array([[1, 1, 1, 0], [0, 0, 1, 0], [1, 0, 0, 1]])
+    >>> mask = np.array([[1, 1, 1, 0], [0, 1, 0, 1], [1, 0, 0, 1]])
     >>> Propensity(penalty=0, rank=0).fit(mask).probability().sum(axis=1).round(6).tolist()
-    [3.0, 1.0, 2.0]
+    [3.0, 2.0, 2.0]
     """
 
     def __init__(
@@ -210,17 +210,19 @@ class Propensity:
         whole = None if hasattr(predictions, "estimate") else checks.floats("predictions", predictions)
         if whole is not None and whole.shape != self.shape_:
             raise RankfillError(f"The predictions have shape {whole.shape}, not {self.shape_}.")
-        designs = []
-        for rows, cols in (held.rows(), held.cols), self.sample():
-            values = predictions.estimate(rows, cols) if whole is None else whole[rows, cols]
-            if not np.isfinite(values).all():
-                raise RankfillError("Some cells have no prediction. The error over all cells needs one for each.")
-            chance, (x, w) = self.probability(rows, cols), self._features
-            designs.append(
-                np.column_stack([values, values**2, np.log(chance), x[rows], x[rows] ** 2, w[cols], w[cols] ** 2])
-            )
-        losses = np.abs(designs[0][:, 0] - held.values) ** (2 if loss == "squared" else 1)
-        here, everywhere = weighting.regression(designs[0], losses, *designs)
+        rows, cols = map(np.concatenate, zip((held.rows(), held.cols), self.sample(), strict=True))
+        values = predictions.estimate(rows, cols) if whole is None else whole[rows, cols]
+        if not np.isfinite(values).all():
+            raise RankfillError("Some cells have no prediction. The error over all cells needs one for each.")
+        design = np.column_stack(
+            [
+                values,
+                np.log(self.probability(rows, cols)),
+                *(f[k] for f, k in zip(self._features, (rows, cols), strict=True)),
+            ]
+        )
+        losses = np.abs(values[: len(held)] - held.values) ** (2 if loss == "squared" else 1)
+        here, everywhere = np.split(weighting.quadratic_regression(design, losses), [len(held)])
         with threads(self.n_jobs) as runner:
             weights = self.weights_at(self.left_out(held, runner), held.values)
         correction, se = weighting.weighted_mean(losses - here, weights)
@@ -250,10 +252,16 @@ class Propensity:
                 f"Chance of an observed cell: median {facts.median:.3g}, lowest {facts.least:.3g} (rank {self.rank_}).",
                 f"Effective sample size: {facts.effective_size:,.0f} of {counted(facts.observed, 'cell')}; "
                 f"largest weight {facts.largest_weight:.3g}.",
-                f"Holes less likely than nearly every observed cell: {facts.unmatched:.1%}.",
+                f"Holes far less likely than nearly every observed cell: {facts.unmatched:.1%}.",
                 *(f"Note: {note}" for note in self.notes),
             ]
         )
+
+    def __repr__(self) -> str:
+        settings = ", ".join(
+            f"{name}={getattr(self, name)!r}" for name in ("effects", "interactions", "penalty", "rank")
+        )
+        return f"Propensity({settings})" + (f"\n{self.summary()}" if hasattr(self, "overlap_") else "")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `rankfill.load` reads."""
@@ -295,7 +303,7 @@ class Propensity:
         logits, (rows, cols) = self.left_out(mask, runner), self.sample()
         inverse, weights, holes = _inverse(logits), self.weights_at(logits, mask.values), mask.find(rows, cols) < 0
         median, rare = np.quantile(inverse[:: len(mask) // (5 * _SAMPLE) + 1], [0.5, 0.999])
-        beyond = _inverse(self.logit(rows[holes], cols[holes], runner)) > rare * (1 + 1e-6)
+        beyond = _inverse(self.logit(rows[holes], cols[holes], runner)) - 1 > 2 * (rare - 1)
         self.effective_sample_size_ = weighting.effective_size(weights)
         self.overlap_ = facts = weighting.Overlap(
             observed=len(mask),
@@ -307,8 +315,9 @@ class Propensity:
             unmatched=float(beyond.mean()) if len(beyond) else 0.0,
         )
         doubts = {
-            f"Overlap is poor: {facts.unmatched:.0%} of the holes are less likely than nearly every observed cell, so "
-            "no weight speaks for them. SyntheticNeighbors needs no overlap.": facts.unmatched > _POOR_OVERLAP,
+            f"Overlap is poor: {facts.unmatched:.0%} of the holes are far less likely than nearly every observed cell, "
+            "so no weight speaks for them. SyntheticNeighbors needs no overlap.": facts.unmatched > _POOR_OVERLAP
+            and beyond.sum() > 3,
             f"The weights leave an effective {facts.effective_size:,.0f} of {len(mask):,} cells. A higher clip trades "
             "some bias for less noise.": facts.effective_size < _FEW_EFFECTIVE * len(mask),
             "Propensity did not converge. Raise max_iter or the penalty.": not self.converged_,

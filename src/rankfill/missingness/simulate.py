@@ -11,6 +11,7 @@ from rankfill.core.settings import check_choice, check_fraction, is_auto, seed_o
 
 MECHANISMS = ("mcar", "mar", "mnar")
 SHARES = {"scattered": 0.2, "recommender": 0.6, "panel": 0.2, "sequential": 0.4}  # Each pattern's default.
+_STREAM = 1988  # Data that were simulated from the same seed must not share their draws with the mask.
 _STRENGTH = 1.5  # Of the selection, in log odds a standard deviation.
 
 
@@ -43,7 +44,7 @@ def hide(
     check_choice("pattern", pattern, SHARES)
     share = SHARES[pattern] if is_auto(share) else share
     check_fraction("share", share)
-    container, random = container_of(table), np.random.default_rng(seed_of(random_state))
+    container, random = container_of(table), np.random.default_rng([seed_of(random_state), _STREAM])
     least = 3 if pattern == "sequential" else 2
     if container.shape[0] < 2 or container.shape[1] < least:
         raise RankfillError(

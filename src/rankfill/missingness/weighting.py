@@ -25,7 +25,7 @@ class Overlap:
     least, median, largest_weight
         The lowest and the median chance of an observed cell, and the largest weight, where the mean is 1.
     unmatched
-        The share of the holes whose chance is below that of all but a thousandth of the observed cells.
+        The share of the holes whose odds are under half those of all but a thousandth of the observed cells.
     """
 
     observed: int
@@ -79,10 +79,14 @@ def weighted_mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, float
     return mean, float(np.linalg.norm(weights * (values - mean)) / weights.sum())
 
 
-def regression(design: np.ndarray, target: np.ndarray, *elsewhere: np.ndarray) -> list[np.ndarray]:
-    """The values of a lightly ridged linear regression, at other rows of covariates."""
-    centre, spread = design.mean(axis=0), design.std(axis=0)
-    spread = np.where(spread > 1e-12 * np.abs(centre), spread, np.inf)
-    design = (design - centre) / spread
-    slopes = np.linalg.solve(design.T @ design + np.eye(len(centre)), design.T @ target) / spread
-    return [target.mean() + (other - centre) @ slopes for other in elsewhere]
+def quadratic_regression(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """For every row of `design`, the value of a light ridge regression on its columns and their squares.
+
+    `target` belongs to the first rows.
+    """
+    known = slice(len(target))
+    centre, spread = design[known].mean(axis=0), design[known].std(axis=0)
+    design = (design - centre) / np.where(spread > 1e-9 * np.abs(centre), spread, np.inf)
+    design = np.hstack([design, design**2 - np.mean(design[known] ** 2, axis=0)])
+    slopes = np.linalg.solve(design[known].T @ design[known] + np.eye(design.shape[1]), target @ design[known])
+    return target.mean() + design @ slopes

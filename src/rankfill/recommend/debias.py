@@ -6,6 +6,7 @@ slope on the log odds of being rated, is added to the predictions.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -39,8 +40,9 @@ class CorrectedTaste(Taste):
         sides = zip(base.product(slope), extra, strict=True)
         (left, right), nothing = (np.hstack(parts, dtype=np.float32) for parts in sides), np.zeros(0)
         completion = Factors(left, right, nothing, nothing, nothing, 0.0)
-        own = {"completion": completion, "settings": base.settings | settings}
-        return CorrectedTaste(**vars(base) | own | {"base": base, "slope": slope, "extra": extra})
+        own: dict[str, Any] = {"completion": completion, "base": base, "slope": slope, "extra": extra}
+        own["settings"] = base.settings | settings
+        return CorrectedTaste(**vars(base) | own)
 
     def fold_in(self, new: Observed, runner: Runner) -> "CorrectedTaste":
         typical = np.tile(self.extra[0][-1], (new.shape[0], 1))
@@ -73,9 +75,7 @@ def debiased(
     power, (shift, slope), _ = min(trials, key=lambda t: sum(weighted_mean(t[2] - trials[0][2], weights[held])))
 
     counts = np.diff(cells.indptr), cells.moments.count
-    left, right = (
-        with_cold_rows(side.copy(), *rest) for side, *rest in zip(chance.factors_, counts, features, strict=True)
-    )
+    left, right = map(with_cold_rows, map(np.copy, chance.factors_), counts, features)
     extra = _shifted((left, slope * right), shift - slope * centre)
     return CorrectedTaste.of(fit(_tempered(cells, power)), 1.0, extra, weight_power=power)
 

@@ -141,10 +141,13 @@ class AnchorSearch:
 
 
 def twins(observed: Observed) -> np.ndarray:
-    """For each row, the first row that has the same columns."""
-    first: dict[bytes, int] = {}
-    bounds = enumerate(pairwise(observed.indptr.tolist()))
-    return np.array([first.setdefault(observed.cols[low:high].tobytes(), row) for row, (low, high) in bounds], np.int64)
+    """For each row, the first row that has the same columns, by a sum of 64 random bits for each column."""
+    sums = np.zeros(len(observed) + 1, np.uint64)
+    np.take(
+        np.random.default_rng(0).integers(2**64, size=observed.shape[1], dtype=np.uint64), observed.cols, out=sums[1:]
+    )
+    _, firsts, places = np.unique(np.diff(np.cumsum(sums, out=sums)[observed.indptr]), True, True)
+    return firsts[places]
 
 
 def _teams(twin: np.ndarray, teams: int) -> np.ndarray:
