@@ -137,6 +137,20 @@ def test_an_observed_zero_is_observed():
 
 
 @quiet
+@pytest.mark.parametrize("center", [None, "columns"])
+def test_centring_does_not_leak_into_the_choice_of_rank(center):
+    matrix, _ = low_rank(16, 400, 2, noise=0.5, missing=0.02)
+    assert rf.SyntheticNeighbors(center=center).fit(matrix).rank_ in (2, 3)
+
+
+@pytest.mark.parametrize("factor", [1e-140, 1e90])
+def test_extreme_units(factor):
+    matrix, _ = blocked(noise=0.1)
+    expected = rf.SyntheticNeighbors().fit_transform(matrix)
+    np.testing.assert_allclose(rf.SyntheticNeighbors().fit_transform(matrix * factor) / factor, expected)
+
+
+@quiet
 def test_columns_in_different_units():
     full = pd.read_csv(DATA / "penguins.csv").select_dtypes("number").dropna().to_numpy()
     hidden, model = rf.hide(full), rf.SyntheticNeighbors()

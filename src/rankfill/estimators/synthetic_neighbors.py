@@ -25,6 +25,8 @@ from rankfill.solvers.synthetic_neighbors import CONSTANT_FROM, HANDICAP, Rule, 
 if TYPE_CHECKING:
     import pandas as pd
 
+_STANDARDIZED_FROM = 15  # Cells. Fewer say too little of a column's unit.
+
 
 @storable
 @dataclass(frozen=True, eq=False)
@@ -181,6 +183,8 @@ class SyntheticNeighbors(Imputer):
         if self._standardized:
             return fit_scaling(observed, "columns", True)
         scaling, (count, _, _, variance) = fit_scaling(observed, self.center, scaled), observed.moments
+        if not scaled and (size := np.abs(observed.values).max()) and not 1e-30 < size < 1e30:
+            scaling = replace(scaling, scale=scaling.scale * size)  # The decomposition takes fourth powers.
         return replace(scaling, constant=scaling.constant | ((variance == 0) & (count >= CONSTANT_FROM)))
 
     def _choose(self, search: Search) -> Settings:
@@ -189,7 +193,7 @@ class SyntheticNeighbors(Imputer):
             return {"rank": int(self.rank)}
         plain, error = self._best_rule(search)
         count, _, mean, variance = search.job.observed.moments
-        mean, spread = mean[used := (count >= CONSTANT_FROM) & (variance > 0)], np.sqrt(variance[used])
+        mean, spread = mean[used := (count >= _STANDARDIZED_FROM) & (variance > 0)], np.sqrt(variance[used])
         if self.center or search.job.scaled or not used.any() or max(spread.max(), np.ptp(mean)) < 4 * spread.min():
             return plain
         self._standardized = True  # The columns may be in different units.
@@ -201,7 +205,10 @@ class SyntheticNeighbors(Imputer):
         """The best rule under the present scaling, and its mean miss in column standard deviations."""
         problem, observed = self._pose(search.job), search.job.observed
         (rows, cols), form = _sample(problem), {"standardized": self._standardized}
-        rule, errors = choose_rule(problem.observed, rows, cols, problem.seed, problem.runner)
+        # A cell is part of its column's mean, from which nearly all components together would recover it.
+        most = int(np.median(observed.moments.count)) // 2 if self.center or self._standardized else observed.shape[0]
+        most = min(most, observed.shape[1] // 2) if self.center == "both" else most
+        rule, errors = choose_rule(problem.observed, rows, cols, max(most, 1), problem.seed, problem.runner)
         search.trials += [{**asdict(tried), **form, "error": error} for tried, error in errors.items()]
         model = Model(problem.scaling, Synthetic(problem.observed, rule, seed=problem.seed))
         misses = model.at(rows, cols, problem.runner)[0] - observed.values[observed.find(rows, cols)]

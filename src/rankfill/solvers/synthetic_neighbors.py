@@ -18,9 +18,10 @@ from rankfill.core.shards import Runner
 from rankfill.solvers.anchors import AnchorSearch, Batch, Spectra
 from rankfill.solvers.completion import Completion
 
-MOST_RANK = 40  # For "auto".
+_MOST_RANK = 40  # For "auto".
 CONSTANT_FROM = 5  # Without centring, fewer equal cells in a column are chance, not a constant.
 _ROUNDING = 1e-11  # Singular values below this share of the first are zero.
+_OUTSIDE = 0.1  # The share of a squared length that the paper lets lie outside the span.
 _DAMPING = 1.75  # The shrinkage, in noise variances. Simulations of many designs do best from 1 to 2.
 HANDICAP = 1.15  # By how much another way of centring must beat the overall mean.
 _AS_GOOD = 1.015  # The lowest rank whose error is within this factor of the least is chosen.
@@ -177,23 +178,26 @@ def estimate(spectra: Spectra, rule: Rule, noise: float) -> Cells:
     inverse = np.divide(1, singular**2 + edge[:, None] / 2, out=np.zeros_like(gains), where=gains > 0)
     beta, alpha = (row**2 * inverse).sum(axis=1), (column**2 * inverse).sum(axis=1)
     damped = (np.abs(1 - gains * singular) * singular**2).sum(axis=1) + (_ROUNDING * spectra.singular[:, 0]) ** 2
-    variance = noise * (alpha + beta + alpha * beta) + damped / size
 
-    # A line passes if it lies no further from the anchors' span than their noise would put it.
+    # A line passes if it lies no further from the anchors' span than their noise would put it. Real
+    # rows and columns differ in noise, so one that is nearly all inside the span is given more room.
     freedom, used = _freedom(spectra, rule.rank), (gains > 0).sum(axis=1)
     local = np.maximum(noise, spectra.singular[:, -1] ** 2 / np.maximum(freedom, 1))
-    spans, identified = [], np.minimum(spectra.height, spectra.width) >= max(rule.rank, 1)
+    spans, noises, identified = [], [], np.minimum(spectra.height, spectra.width) >= max(rule.rank, 1)
     for line, side, weights in (spectra.row, spectra.width, beta), (spectra.column, spectra.height, alpha):
         whole, spare = (line**2).sum(axis=1), side - used
         outside = line[:, -1] ** 2 + (line[:, :-1] ** 2 * (gains == 0)).sum(axis=1)
-        allowed = 2 * local * (1 + weights) * (spare + 4 * np.sqrt(spare) + 8)  # Twice a chi-square's far tail.
+        tail = (1 + weights) * (spare + 4 * np.sqrt(spare) + 8)  # The far tail of a chi-square.
+        allowed = np.clip(_OUTSIDE * (whole + side * rule.level**2), 2 * local * tail, 20 * local * tail)
         identified &= outside <= allowed + 1e-14 * whole
         spans.append(np.where(spectra.height > 0, np.sqrt(outside / np.where(whole > 0, whole, 1)), np.nan))
+        noises.append(np.maximum(noise, outside / tail))
+    variance = noises[0] * alpha + noises[1] * beta + noise * alpha * beta + damped / size
     return Cells._make([value, variance, *spans, spectra.height, spectra.width, identified])
 
 
 def choose_rule(
-    known: Observed, rows: np.ndarray, cols: np.ndarray, seed: int, runner: Runner
+    known: Observed, rows: np.ndarray, cols: np.ndarray, most: int, seed: int, runner: Runner
 ) -> tuple[Rule, dict[Rule, float]]:
     """The rule for rank="auto", and the RMSE of each that was tried on these observed cells, each left out.
 
@@ -202,7 +206,7 @@ def choose_rule(
     """
     errors, mean = {}, float(known.values.mean())
     for level in dict.fromkeys((0.0, mean)) if len(rows) else ():
-        trial = Synthetic(known, Rule(MOST_RANK, level=level), seed=seed, least=1)
+        trial = Synthetic(known, Rule(min(most, _MOST_RANK), level=level), seed=seed, least=1)
         spectra, truth = trial.left_out(rows, cols, runner)
         terms = (spectra.row * spectra.column)[:, :-1]
         for rank in range(spectra.singular.shape[1] if len(truth) else 0):
