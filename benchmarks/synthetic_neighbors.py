@@ -29,7 +29,7 @@ def beside_mlsynth(case, inputs, rank, **settings):
     fill(general_mnar(40)[0])  # Load the kernels.
     ours = np.mean([scored(fill, *pair) for pair in inputs], axis=0)
     theirs = np.mean([scored(lambda m: snn_complete(m, **settings)[0], *pair) for pair in inputs], axis=0)
-    accuracy = "RMSE {:.2g}, {:.1%} filled, against {:.2g}, {:.1%}".format(*ours[1:], *theirs[1:])
+    accuracy = "RMSE {:.3g}, {:.1%} filled, against {:.3g}, {:.1%}".format(*ours[1:], *theirs[1:])
     report(case, ours[0], "mlsynth", theirs[0], accuracy)
 
 
@@ -42,6 +42,9 @@ def noisy(arguments):
     for design in general_mnar, limited_mnar:
         inputs = [design(80, 0.3, arguments.seed + step) for step in range(10)]
         beside_mlsynth(f"{design.__name__}(80), noise 0.3, automatic rank, 10 seeds", inputs, "auto", universal=True)
+        cells = [(rf.SyntheticNeighbors().fit(m).cells(), latent[np.isnan(m)]) for m, latent in inputs]
+        covered = np.mean([((c.lower <= truth) & (truth <= c.upper)).mean() for c, truth in cells])
+        print(f"| 90% intervals | | | | | cover {covered:.0%} |")
         for name, fill in {
             "seed by seed": rf.SyntheticNeighbors().fit_transform,
             "5 anchor sets": rf.SyntheticNeighbors(anchor_sets=5).fit_transform,

@@ -22,9 +22,10 @@ _MOST_RANK = 40  # For "auto".
 CONSTANT_FROM = 5  # Without centring, fewer equal cells in a column are chance, not a constant.
 _ROUNDING = 1e-11  # Singular values below this share of the first are zero.
 _OUTSIDE = 0.1  # The share of a squared length that the paper lets lie outside the span.
-_DAMPING = 1.75  # The shrinkage, in noise variances. Simulations of many designs do best from 1 to 2.
+_DAMPING = 1.25  # The shrinkage, in noise variances. Simulations of many designs do best from 1 to 2.
+_RIDGE = 24  # It matters only in small blocks, whose leading components are uncertain too.
 HANDICAP = 1.15  # By how much another way of centring must beat the overall mean.
-_AS_GOOD = 1.015  # The lowest rank whose error is within this factor of the least is chosen.
+_AS_GOOD = 1.02  # The lowest rank whose error is within this factor of the least is chosen.
 
 
 @storable
@@ -32,8 +33,9 @@ _AS_GOOD = 1.015  # The lowest rank whose error is within this factor of the lea
 class Rule:
     """How an anchor block becomes an estimate. With no `shrinkage` and no `level` it is the textbook's.
 
-    `level` is taken from every value first. A component is damped by s^4 / (s^4 + t^4), where
-    t^2 = `shrinkage` x (rows + columns) is about where the singular values of noise end.
+    `level` is taken from every value first. A component is damped by s^4 / (s^4 + r s^2 + t^4),
+    where t^2 = `shrinkage` x (rows + columns) is about where the singular values of noise end, and
+    the ridge r is a multiple of `shrinkage`.
     """
 
     rank: int
@@ -46,7 +48,7 @@ class Rule:
         real = singular > _ROUNDING * spectra.singular[:, :1]
         singular = np.where(real, singular, 1.0)
         edge = self.shrinkage * (spectra.height + spectra.width)[:, None]
-        return real / (singular * (1 + (edge / singular**2) ** 2)) if self.shrinkage else real / singular
+        return real / (singular * (1 + _RIDGE * self.shrinkage / singular**2 + (edge / singular**2) ** 2))
 
 
 class Cells(NamedTuple):
@@ -175,7 +177,7 @@ def estimate(spectra: Spectra, rule: Rule, noise: float) -> Cells:
     value = np.where(spectra.height > 0, rule.level + (row * column * gains).sum(axis=1), np.nan)
     # The squared lengths of the weights on the anchor rows and columns; with damping, ridge leverages.
     edge, size = rule.shrinkage * (spectra.height + spectra.width), np.maximum(spectra.height * spectra.width, 1)
-    inverse = np.divide(1, singular**2 + edge[:, None] / 2, out=np.zeros_like(gains), where=gains > 0)
+    inverse = np.divide(1, singular**2 + 0.7 * edge[:, None], out=np.zeros_like(gains), where=gains > 0)
     beta, alpha = (row**2 * inverse).sum(axis=1), (column**2 * inverse).sum(axis=1)
     damped = (np.abs(1 - gains * singular) * singular**2).sum(axis=1) + (_ROUNDING * spectra.singular[:, 0]) ** 2
 
