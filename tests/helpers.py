@@ -31,3 +31,13 @@ def reference(name):
 
 def rmse(estimate, truth):
     return np.sqrt(np.mean((np.asarray(estimate) - truth) ** 2))
+
+
+def star_ratings(users=300, items=120, seed=0):
+    """Ratings of 1 to 5 by users who mostly keep to their own genre, with a fifth marked `test`."""
+    rng = np.random.default_rng(seed)
+    genres = rng.integers(4, size=(users, 1)) == np.arange(items) % 4
+    user, item = np.nonzero(rng.random((users, items)) < np.where(genres, 0.6, 0.06))
+    latent = 0.5 * rng.normal(size=(users, 3)) @ rng.normal(size=(3, items)) + 0.4 * rng.normal(size=items)
+    rating = np.rint(3.3 + latent[user, item] + 0.5 * rng.normal(size=len(user))).clip(1, 5)
+    return pd.DataFrame({"user": user, "item": item, "rating": rating, "test": rng.random(len(user)) < 0.2})

@@ -80,4 +80,8 @@ class BayesianFactorization(Imputer):
         return replace(fit, completion=fit.completion.fold_in(observed, problem.runner))
 
     def _keep(self, fit: SampledFit) -> None:
-        self.rank_, self.sweeps_, self.noise_ = fit.rank, fit.sweeps, fit.noise**0.5
+        self.rank_, self.sweeps_, self.noise_ = (
+            fit.rank,
+            fit.sweeps,
+            float(fit.noise * fit.noise_factors[0].mean() * fit.noise_factors[1].mean()) ** 0.5,
+        )

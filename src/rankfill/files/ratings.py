@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -175,18 +176,24 @@ def _fetch(connection: Connection, rows: str, columns: dict[str, str]) -> pd.Dat
     """Text comes as categories, so that 100 million ids are not as many Python strings."""
     query = f"SELECT {', '.join(f'{sql} AS {identifier(role)}' for role, sql in columns.items())} FROM {rows}"
     table = connection.sql(query)
-    if texts := [role for role, kind in zip(table.columns, table.types, strict=True) if kind.id == "varchar"]:
+    texts = [role for role, kind in zip(table.columns, table.types, strict=True) if kind.id == "varchar"]
+    if texts:
         connection.execute(f"CREATE OR REPLACE TABLE ratings AS {query}")
         for role in texts:
             distinct = f"SELECT DISTINCT {identifier(role)} FROM ratings WHERE {identifier(role)} != '' ORDER BY 1"
             connection.execute(f"CREATE OR REPLACE TYPE {role}_ids AS ENUM ({distinct})")
-        casts = ", ".join(f"try_cast({identifier(role)} AS {role}_ids) AS {identifier(role)}" for role in texts)
-        query = f"SELECT * REPLACE ({casts}) FROM ratings"
-    arrays = connection.execute(query).fetchnumpy()
-    return pd.DataFrame({role: _nullable(values) for role, values in arrays.items()}, copy=False)
+        codes = (
+            f"coalesce(enum_code(try_cast(ratings.{r} AS {r}_ids))::INTEGER, -1) AS {identifier(r)}" for r in texts
+        )
+        query = f"SELECT * REPLACE ({', '.join(codes)}) FROM ratings"
+    arrays = {role: _nullable(values) for role, values in connection.execute(query).fetchnumpy().items()}
+    for role in texts:
+        levels = connection.execute(f"SELECT unnest(enum_range(NULL::{role}_ids)) AS id").fetchnumpy()["id"]
+        arrays[role] = pd.Categorical.from_codes(arrays[role], levels)
+    return pd.DataFrame(arrays, copy=False)
 
 
-def _nullable(values: np.ndarray) -> object:
+def _nullable(values: Any) -> Any:
     """Whole numbers with holes must not become floats."""
     if np.ma.isMaskedArray(values) and values.dtype.kind in "iu":
         return pd.arrays.IntegerArray(np.ma.getdata(values), np.ma.getmaskarray(values))

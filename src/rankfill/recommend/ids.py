@@ -49,6 +49,18 @@ def column_of(frame: Any, name: Any) -> pd.Series:
     return as_series(frame[name])
 
 
+def _factorized(column: pd.Series) -> tuple[np.ndarray, np.ndarray, Any]:
+    """A code for each entry, the codes in use, and the id of each. Small whole numbers are their own codes."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        values = column.to_numpy()
+        if values.min() >= 0 and (most := int(values.max())) < 2 * len(values):
+            present = np.zeros(most + 1, bool)
+            present[values] = True
+            return values, (used := np.flatnonzero(present)), used.astype(values.dtype)
+    codes, distinct = pd.factorize(column.array)
+    return codes, np.arange(len(distinct)), distinct
+
+
 @storable
 @dataclass(frozen=True, eq=False)
 class Ids:
@@ -61,7 +73,7 @@ class Ids:
     def of(kind: str, column: pd.Series, more: Any = None) -> tuple["Ids", np.ndarray]:
         """The ids of `column` and of `more`, and the position of each entry of `column`."""
         try:
-            codes, distinct = pd.factorize(column.array)
+            codes, used, distinct = _factorized(column)
         except TypeError as error:
             raise RankfillError(f"The {kind} ids must be single values, such as numbers or text: {error}.") from error
         ids = Ids(kind, np.asarray(distinct))
@@ -71,8 +83,8 @@ class Ids:
             order = np.argsort(ids.values, kind="stable")
         except TypeError:
             order = np.argsort([repr(value) for value in ids.values])
-        places = np.full(len(order) + 1, -1, np.int32)
-        places[order] = np.arange(len(order))
+        places = np.full(used.max() + 2, -1, np.int32)
+        places[used] = np.argsort(order)[: len(used)]
         return Ids(kind, ids.values[order]), places[codes]
 
     def __len__(self) -> int:

@@ -1,6 +1,8 @@
 """The model of the ratings themselves, by either method."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import NormalDist
 from typing import Any
 
@@ -10,6 +12,7 @@ from rankfill.core.archive import storable
 from rankfill.core.observed import Observed
 from rankfill.core.settings import is_auto
 from rankfill.core.shards import Runner
+from rankfill.estimators.search import Job, minimize
 from rankfill.recommend.features import with_cold_rows
 from rankfill.solvers.als import AlternatingFit, Alternation
 from rankfill.solvers.bayes import sample
@@ -23,6 +26,7 @@ Features = tuple[np.ndarray | None, np.ndarray | None]
 
 _USUAL_NOISE = 0.6  # The share of ratings' variance that no model explains.
 _PENALTY_PER_NOISE = 18.0  # Held-out searches land near this, on real and simulated ratings alike.
+_MOST_SEARCHED = 2_000_000  # Ratings.
 _ALS_TOL = 2e-2
 _PROBIT = 1.7  # The logistic curve of this slope is close to the normal distribution function.
 
@@ -76,19 +80,22 @@ def alternated_taste(
 ) -> Taste:
     """`penalty` is in the units of the standardized ratings. A given number of `sweeps` is a cap.
 
-    Nothing is searched, for speed: the rank follows the number of ratings, and the penalty their noise.
+    The rank follows the number of ratings. The penalty is chosen on held-out ratings or, where they
+    are so many that it matters little and a search would be slow, follows their noise.
     """
     if is_auto(rank):
         rank = min(padded_rank(1.5 * (len(cells) / sum(cells.shape)) ** 0.5), *cells.shape)
     stopping = Stopping(_ALS_TOL, 200 if is_auto(sweeps) else int(sweeps))
-    alternation = Alternation(cells, True, np.zeros(cells.shape[1]), stopping.tol, runner)
+    held_error = math.nan
+    if is_auto(penalty) and len(cells) <= _MOST_SEARCHED:
+        penalty, held_error = _best_penalty(cells, int(rank), seed, runner)
+    alternation = _alternation(cells, runner)
     counts, fit, noise = (np.diff(cells.indptr), cells.moments.count), None, _USUAL_NOISE
-    per_noise = min(_PENALTY_PER_NOISE, 1.5 * alternation.noise_level)
     while True:
-        used = per_noise * noise if is_auto(penalty) else float(penalty)
+        used = _PENALTY_PER_NOISE * noise if is_auto(penalty) else float(penalty)
         fit = alternation.fit(int(rank), used, stopping, seed, fit)
-        noise, shares = _noise(fit, counts, cells.moments.mass.sum())
-        if not is_auto(penalty) or per_noise * max(noise, 1e-4) > 0.6 * used:
+        noise, shares = _noise(fit, counts, cells.moments.mass.sum(), held_error)
+        if not is_auto(penalty) or _PENALTY_PER_NOISE * max(noise, 1e-4) > 0.6 * used:
             break
     for side, count, given in zip((fit.completion.left, fit.completion.right), counts, features, strict=True):
         with_cold_rows(side, count, given)
@@ -97,11 +104,36 @@ def alternated_taste(
     return Taste(fit.completion, noise, ones, (noise * shares[0], noise * shares[1]), settings)
 
 
-def _noise(fit: AlternatingFit, counts: Pair, mass: float) -> tuple[float, Pair]:
-    """The noise variance, and the `doubts` of rows and columns. The training error is too small by their mean."""
+def _alternation(cells: Observed, runner: Runner) -> Alternation:
+    return Alternation(cells, True, np.zeros(cells.shape[1]), _ALS_TOL, runner)
+
+
+def _best_penalty(cells: Observed, rank: int, seed: int, runner: Runner) -> tuple[float, float]:
+    job = Job(cells, False, seed, runner)
+    alternations, start = [_alternation(fold.train, runner) for fold in job.folds], _PENALTY_PER_NOISE * _USUAL_NOISE
+    fits: list[Any] = [None] * len(alternations)
+
+    @cache
+    def error(penalty: float) -> float:
+        for place, (alternation, fold) in enumerate(zip(alternations, job.folds, strict=True)):
+            fits[place] = alternation.fit(rank, penalty * fold.share**0.5, Stopping(_ALS_TOL, 50), seed, fits[place])
+        return job.error(fit.completion.at(f.rows, f.cols, runner) for fit, f in zip(fits, job.folds, strict=True))
+
+    start = min([start, *(alternation.noise_level for alternation in alternations)])
+    best = minimize(error, start, (1e-3, 10 * start), 0.6, refinements=0)
+    return best, error(best)
+
+
+def _noise(fit: AlternatingFit, counts: Pair, mass: float, held_error: float) -> tuple[float, Pair]:
+    """The noise variance, and the `doubts` of rows and columns.
+
+    A held-out error is too large by the doubts' mean and, where there is none, the training error too small.
+    """
     factors = fit.completion
     column_squares = mean_squares(factors.left, counts[0])
     column_squares[fit.rank] = 0
     shares = doubts(counts[0], factors.mean_square, factors.ridge), doubts(counts[1], column_squares, fit.column_ridge)
     spent = (counts[0] @ shares[0] + counts[1] @ shares[1]) / counts[0].sum()
+    if not math.isnan(held_error):
+        return float(held_error**2 / (1 + spent)), shares
     return float(fit.squared_error / mass / max(1 - spent, 0.1)), shares

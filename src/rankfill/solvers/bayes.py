@@ -28,6 +28,7 @@ _RELAXATION = 1.3  # Overshooting, with less noise to match, makes successive dr
 _STRETCH = 10  # Sweeps between checks of the burn-in, and in each short average.
 _MOST_BURN_IN = 300
 _LEAST_NOISE = 1e-9
+_LEAST_SCATTER = 0.1  # The scale of S's prior. At 1, spare factors fit noise in a small matrix.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +74,21 @@ class _Side:
     def _normal(self) -> np.ndarray:
         return self._feature_gram + np.diag(self._shrinkage)
 
-    def draw_prior(self, random: np.random.Generator, hold_covariance: bool) -> np.ndarray:
-        """Draw S, then B, which is returned, then how far each group of features is shrunk."""
+    def draw_prior(self, random: np.random.Generator, age: int) -> np.ndarray:
+        """Draw S, then B, which is returned, then how far each group of features is shrunk.
+
+        S's prior is wide while the factors are young, or they could die before they have found the signal.
+        """
         rows, size = self.draw[self.used], self.draw.shape[1]
         inverse_root = np.linalg.inv(np.linalg.cholesky(self._normal()))
         explained = inverse_root @ (self._used_features.T @ rows)
-        if not hold_covariance:  # An inverse Wishart draw, by Bartlett's decomposition.
+        if age >= 2:  # An inverse Wishart draw, by Bartlett's decomposition.
             variances, axes = np.linalg.eigh(rows.T @ rows - explained.T @ explained)
             bartlett = np.tril(random.standard_normal((size, size)), -1)
             bartlett += np.diag(np.sqrt(random.chisquare(len(rows) + size - np.arange(size))))
-            root = np.linalg.solve(bartlett, axes * np.sqrt(variances.clip(0) + 1) @ axes.T)
+            root = np.linalg.solve(
+                bartlett, axes * np.sqrt(variances.clip(0) + max(_LEAST_SCATTER, 3 * 0.85**age)) @ axes.T
+            )
             self.covariance = root.T @ root
         root = np.linalg.cholesky(self.covariance)
         coefficients = inverse_root.T @ (explained + random.standard_normal(explained.shape) @ root.T)
@@ -121,7 +127,7 @@ class _Chain:
         self.sweeps, self._age = self.sweeps + 1, self._age + 1
 
     def _draw(self, side: _Side, other: _Side) -> None:
-        coefficients, size = side.draw_prior(self.random, hold_covariance=self._age < 2), self.rank + 1
+        coefficients, size = side.draw_prior(self.random, self._age), self.rank + 1
         design = other.draw.copy()
         design[:, -1] = 1
         shares = (other.counts * other.trust / self.cells).astype(np.float32)
