@@ -69,6 +69,8 @@ def read_ratings(path: str, wanted: Wanted, options: ReadOptions) -> Ratings:
 
 def as_ids(texts: pd.Series) -> pd.Series:
     """Whole numbers if every text is one as Python would write it, so that nothing is lost."""
+    if texts.dropna().str.endswith(".0").all():  # As pandas saves whole numbers that have holes.
+        texts = texts.str.removesuffix(".0")
     if not texts.dropna().str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():
         return texts
     return texts.astype("Int64" if texts.hasnans else "int64")
