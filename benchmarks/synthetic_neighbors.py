@@ -43,8 +43,9 @@ def noisy(arguments):
         for name, fill in {
             "seed by seed": rf.SyntheticNeighbors().fit_transform,
             "5 anchor sets": rf.SyntheticNeighbors(anchor_sets=5).fit_transform,
-            "SoftImpute about the overall mean": lambda m: np.nanmean(m)
-            + rf.SoftImpute(center=None, scale=False).fit_transform(m - np.nanmean(m)),
+            "SoftImpute about the overall mean": lambda m: (
+                np.nanmean(m) + rf.SoftImpute(center=None, scale=False).fit_transform(m - np.nanmean(m))
+            ),
         }.items():
             errors = np.array([scored(fill, *pair)[1] for pair in inputs])
             print(f"| {name} | | | | | RMSE {errors.mean():.3f}: {errors.round(2)} |")

@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from rankfill.estimators.neighbors import NeighborImputer as NeighborImputer
     from rankfill.estimators.pca import IterativePCA as IterativePCA
     from rankfill.estimators.soft_impute import SoftImpute as SoftImpute
+    from rankfill.estimators.synthetic_neighbors import SyntheticNeighbors as SyntheticNeighbors
     from rankfill.files.read import read_table as read_table
+    from rankfill.missingness.propensity import Propensity as Propensity
+    from rankfill.missingness.simulate import hide as hide
     from rankfill.recommend.evaluation import evaluate as evaluate
     from rankfill.recommend.recommender import Recommender as Recommender
+    from rankfill.tables.compare import compare as compare
+    from rankfill.tables.diagnose import diagnose as diagnose
     from rankfill.tables.impute import impute as impute
     from rankfill.tables.result import Imputation as Imputation
 
@@ -35,9 +40,14 @@ _HOMES = {
     "MeanImputer": "rankfill.estimators.mean",
     "NeighborImputer": "rankfill.estimators.neighbors",
     "Observed": "rankfill.core.observed",
+    "Propensity": "rankfill.missingness.propensity",
     "Recommender": "rankfill.recommend.recommender",
     "SoftImpute": "rankfill.estimators.soft_impute",
+    "SyntheticNeighbors": "rankfill.estimators.synthetic_neighbors",
+    "compare": "rankfill.tables.compare",
+    "diagnose": "rankfill.tables.diagnose",
     "evaluate": "rankfill.recommend.evaluation",
+    "hide": "rankfill.missingness.simulate",
     "impute": "rankfill.tables.impute",
     "read_table": "rankfill.files.read",
 }

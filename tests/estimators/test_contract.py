@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,12 @@ HOLES = np.isnan(MATRIX)
 QUICK = {"rank": 1, "penalty": 1.0, "k": 3, "sweeps": 10}
 
 
-@pytest.fixture(params=METHODS.values(), ids=METHODS, scope="module")
+# By default SyntheticNeighbors does not centre, and leaves a cell with no anchors empty.
+CLASSES = {**METHODS, "snn": partial(METHODS["snn"], center="columns")}
+pytestmark = pytest.mark.filterwarnings("ignore:.*(span checks|no anchors)")
+
+
+@pytest.fixture(params=CLASSES.values(), ids=CLASSES, scope="module")
 def method(request):
     return request.param
 
@@ -65,7 +71,7 @@ def test_any_small_matrix(method, matrix):
     matrix.flags.writeable = False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rf.RankfillWarning)
-        filled = method().fit_transform(matrix)
+        filled = having(method, unidentified="fallback").fit_transform(matrix)
     seen = ~np.isnan(matrix)
     np.testing.assert_array_equal(filled[seen], matrix[seen])
     np.testing.assert_array_equal(np.isfinite(filled), np.broadcast_to(seen.any(axis=0), seen.shape))
@@ -196,9 +202,11 @@ def test_empty_column(method):
 
 @pytest.mark.parametrize("center", ["columns", "both", None])
 def test_empty_row(method, center):
-    matrix = np.vstack([MATRIX + 10, np.full(8, np.nan)])
+    matrix = np.vstack([FULL + 10, np.full(8, np.nan)])
     with pytest.warns(rf.RankfillWarning, match="column's mean.*row 60"):
-        close(having(method, center=center).fit_transform(matrix)[-1], np.nanmean(matrix, axis=0))
+        close(
+            having(method, center=center, unidentified="fallback").fit_transform(matrix)[-1], np.nanmean(matrix, axis=0)
+        )
 
 
 @pytest.mark.parametrize("scale", [True, False])
@@ -241,7 +249,7 @@ def test_memory_on_sparse_input(method):
     rng = np.random.default_rng(0)
     rows, cols = np.divmod(rng.choice(12_000**2, 60_000, replace=False), 12_000)
     matrix = sp.coo_array((rng.normal(size=60_000) + np.sin(rows) * np.sin(cols), (rows, cols)))
-    estimator = having(method, **{**QUICK, "penalty": 6.0}, tol=0.05)
+    estimator = having(method, **{**QUICK, "penalty": 6.0}, tol=0.05, unidentified="fallback")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rf.RankfillWarning)
         clone(estimator).fit(sparse(MATRIX))  # Compiling takes memory too.

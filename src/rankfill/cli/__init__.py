@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from rankfill import RankfillError, RankfillWarning, __version__
+from rankfill.cli.compare import compare
+from rankfill.cli.diagnose import diagnose
 from rankfill.cli.impute import impute
 from rankfill.cli.recommend import recommend
 
@@ -21,6 +23,8 @@ app = App(
 )
 app.command(impute)
 app.command(recommend)
+app.command(diagnose)
+app.command(compare)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

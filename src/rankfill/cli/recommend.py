@@ -38,6 +38,7 @@ def recommend(
     penalty: float | None = None,
     user_features: str | None = None,
     item_features: str | None = None,
+    debias: Flag = False,
     evaluate: Flag = False,
     split: Literal["random", "user", "time"] = "random",
     time: str | None = None,
@@ -88,6 +89,8 @@ def recommend(
         A table whose first column is the user's id.
     item_features
         A table whose first column is the item's id. It may have items with no ratings.
+    debias
+        Correct the predicted ratings for users' choice of what to rate.
     evaluate
         First score the method on a fifth of the ratings, beside simple rules.
     split
@@ -105,7 +108,9 @@ def recommend(
         file, model = None, file
     if model is None and file is None:
         raise RankfillError("Name a file of ratings, or a saved model.")
-    if model is not None and (evaluate or user_features or item_features or rank is not None or penalty is not None):
+    if model is not None and (
+        debias or evaluate or user_features or item_features or rank is not None or penalty is not None
+    ):
         raise RankfillError("A saved model is not fitted again, so the flags for fitting do not apply to it.")
     check_number("--top", top, 1, whole=True)
     check_outputs([output or "-", save], [file, model, user_features, item_features])
@@ -127,7 +132,7 @@ def recommend(
         named: dict[str, Any] = {role: role if role in frame else None for role in ("rating", "counts")}
     if recommender is None:
         given = {name: value for name, value in {"rank": rank, "penalty": penalty}.items() if value is not None}
-        recommender = rf.Recommender(method, **given, random_state=common.seed)  # type: ignore[arg-type]
+        recommender = rf.Recommender(method, **given, debias=debias, random_state=common.seed)  # type: ignore[arg-type]
     recommender.n_jobs, recommender.progress = common.threads, not common.quiet
     if model is None:
         features: dict[str, Any] = {

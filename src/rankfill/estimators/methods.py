@@ -14,6 +14,7 @@ from rankfill.estimators.mean import MeanImputer
 from rankfill.estimators.neighbors import NeighborImputer
 from rankfill.estimators.pca import IterativePCA
 from rankfill.estimators.soft_impute import SoftImpute
+from rankfill.estimators.synthetic_neighbors import SyntheticNeighbors
 
 METHODS: dict[str, type[Imputer]] = {
     "auto": AutoImputer,
@@ -23,6 +24,7 @@ METHODS: dict[str, type[Imputer]] = {
     "als": ALS,
     "bayes": BayesianFactorization,
     "neighbors": NeighborImputer,
+    "snn": SyntheticNeighbors,
 }
 
 

@@ -4,6 +4,7 @@ import copy
 import os
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from rankfill.core.observed import Observed
 from rankfill.core.settings import check_choice, check_fraction, check_number, check_rank, is_auto, seed_of
 from rankfill.core.shards import Runner, threads
 from rankfill.recommend import lists
+from rankfill.recommend.debias import calibrated, debiased
 from rankfill.recommend.features import encoded, feature_ids
 from rankfill.recommend.ids import Ids, as_series
 from rankfill.recommend.ratings import Columns, Events, Scale
@@ -39,6 +41,8 @@ class Recommender:
         "bayes" is the most accurate and tunes nothing. "als" is the quickest.
     rank
         The number of factors.
+    debias
+        Whether to correct for users' choice of what to rate, so that predictions suit all items. It fits several times.
     penalty
         For "als": as `ALS`'s, in the units of the ratings.
     max_iter
@@ -63,6 +67,7 @@ class Recommender:
         self,
         method: str = "bayes",
         rank: int | str = "auto",
+        debias: bool = False,
         *,
         penalty: float | str = "auto",
         max_iter: int | str = "auto",
@@ -71,7 +76,7 @@ class Recommender:
         progress: bool = True,
     ) -> None:
         self.method, self.rank, self.penalty, self.max_iter = method, rank, penalty, max_iter
-        self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
+        self.debias, self.random_state, self.n_jobs, self.progress = debias, random_state, n_jobs, progress
 
     def fit(
         self,
@@ -90,6 +95,7 @@ class Recommender:
         a column of how often. The features are frames indexed by id, which may include ids with no ratings.
         """
         check_choice("method", self.method, ("bayes", "als"))
+        check_choice("debias", self.debias, (True, False))
         check_number("penalty", self.penalty, 0, auto=True)
         check_number("max_iter", self.max_iter, 1, whole=True, auto=True)
         if self.method == "bayes" and not is_auto(self.penalty):
@@ -100,6 +106,8 @@ class Recommender:
         if scale is not None and scale.low == scale.high:
             notes.append(f"Every rating is {scale.low:g}, so they were read as implicit feedback.")
             columns, events, scale = replace(columns, rating=None), replace(events, values=None), None
+        if self.debias and scale is None:
+            raise RankfillError("debias corrects ratings, and implicit feedback has none. Leave it out.")
 
         with bars.shown(self.progress), threads(self.n_jobs) as runner:
             sides = [("user", events.users, user_features), ("item", events.items, item_features)]
@@ -109,7 +117,7 @@ class Recommender:
             # The last row and column stay empty, and stand for any unknown id.
             cells, repeats = events.matrix(rows, cols, (len(users) + 1, len(items) + 1), scale)
             del rows, cols
-            self._taste, self._uptake = self._models(cells, scale, features, seed, runner)
+            self._taste, self._uptake = self._models(cells, scale, features, seed, runner, notes)
         self._columns, self._users, self._items, self._scale = columns, users, items, scale
         self._seen, self.notes = cells.positions(), notes + repeats
         self.settings_ = {"rank": self._uptake.right.shape[1]} if self._taste is None else dict(self._taste.settings)
@@ -121,19 +129,21 @@ class Recommender:
         return self
 
     def _models(
-        self, cells: Observed, scale: Scale | None, features: Features, seed: int, runner: Runner
+        self, cells: Observed, scale: Scale | None, features: Features, seed: int, runner: Runner, notes: list[str]
     ) -> tuple[Taste | None, Uptake]:
         als, rank, taste = self.method == "als", self.rank, None
         if scale is None and als:
             return None, alternated_uptake(cells, features, rank, self.penalty, self.max_iter, seed, runner)
         vectors = _QUICK_VECTORS if als and len(cells) > _QUICK_FROM else MOST_VECTORS
         spectrum = mask_spectrum(cells, vectors if is_auto(rank) or scale else max(int(rank), vectors), seed, runner)
-        if scale is not None and als:
-            penalty = self.penalty if is_auto(self.penalty) else float(self.penalty) / scale.spread
-            taste = alternated_taste(cells, features, rank, penalty, self.max_iter, seed, runner)
-        elif scale is not None:
-            leading = spectrum.leading(count) if (count := feature_count(cells)) else None
-            taste = sampled_taste(cells, leading, features, rank, self.max_iter, seed, runner)
+        if scale is not None:
+            if als:
+                penalty = self.penalty if is_auto(self.penalty) else float(self.penalty) / scale.spread
+                fit = partial(alternated_taste, penalty=penalty)
+            else:
+                fit = partial(sampled_taste, spectrum=spectrum.leading(n) if (n := feature_count(cells)) else None)
+            fit = partial(fit, features=features, rank=rank, sweeps=self.max_iter, seed=seed, runner=runner)
+            taste = debiased(fit, cells, features, seed, runner, notes) if self.debias else fit(cells)
         return taste, spectral_uptake(cells, spectrum, features, rank, seed, runner)
 
     def predict(self, users: Any, items: Any, interval: float | None = None) -> Any:
@@ -228,6 +238,19 @@ class Recommender:
             new._taste = self._taste and self._taste.fold_in(cells, runner)
             new._uptake = self._uptake.fold_in(cells, runner)
         new._uptake.left[np.diff(cells.indptr) == 0] = self._uptake.left[-1]
+        return new
+
+    def calibrate(self, frame: Any) -> Self:
+        """A copy whose ratings are shifted and stretched to fit `frame`, ratings of items that were shown at random."""
+        self._require_fit()
+        if self._taste is None or self._scale is None:
+            raise RankfillError("Implicit feedback has no ratings to calibrate.")
+        events, new = Events.of(frame, self._columns), copy.copy(self)
+        pairs = (self._users, events.users), (self._items, events.items)
+        rows, cols = (_or_typical(ids, wanted, ids.matching(wanted)) for ids, wanted in pairs)
+        with threads(self.n_jobs) as runner:
+            new._taste = calibrated(self._taste, rows, cols, self._scale.apply(np.asarray(events.values)), runner)
+        new.notes = [*self.notes, *events.notes, f"Calibrated on {counted(len(rows), 'randomized rating')}."]
         return new
 
     @property
