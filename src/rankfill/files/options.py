@@ -14,6 +14,8 @@ class ReadOptions:
 
     Parameters
     ----------
+    sheet
+        The name or number of a workbook's sheet. The default is the first that has a table of numbers.
     encoding
         The text encoding, such as cp1250. UTF-8, UTF-16 and cp1252 are recognized without it.
     delimiter
@@ -32,6 +34,7 @@ class ReadOptions:
         Whether a line of bare delimiters is a row with every value missing, rather than a spacer.
     """
 
+    sheet: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -44,6 +47,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise RankfillError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        object.__setattr__(self, "sheet", None if self.sheet is None else str(self.sheet))
         for name, kind in (("missing", str), ("text", str), ("skip", int)):
             given = getattr(self, name)  # From Python, one value or a list is as natural as a tuple.
             items = [given] if isinstance(given, str | int | float) else () if given is None else given

@@ -16,19 +16,23 @@ import numpy as np
 import pandas as pd
 
 from rankfill.core.errors import RankfillError, counted, some
+from rankfill.core.memory import require_memory
+from rankfill.files import layouts
 from rankfill.files.columns import Notes, distinct_names, find_column
-from rankfill.files.content import decode, read_bytes
+from rankfill.files.content import copy_to, decode, read_bytes
 from rankfill.files.delimited import TextSource, read_delimited
 from rankfill.files.dialect import BLANKS, find_dialect
 from rankfill.files.engine import Connection, identifier, literal, workspace
 from rankfill.files.layout import Records, find_layout
 from rankfill.files.numbers import MISSING_TEXT
 from rankfill.files.options import ReadOptions
-from rankfill.files.read import is_parquet, reading
+from rankfill.files.read import format_of, read_as, reading
 
 Wanted = Mapping[str, str | None]  # By role (user, item, rating, counts, time): a column's name, or None to find it.
+Found = tuple[pd.DataFrame, dict[str, str], tuple[str, ...]]  # The frame, each role's column, and notes.
 
 _HEAD = 1 << 16
+_BYTES_A_RATING = 45
 _USUAL_NAMES = {
     "user": r"(user|customer|cust|member|client|reviewer|visitor|person|u)(id|idx|name)?",
     "item": r"(item|movie|film|product|book|song|track|artist|article|game|anime|i|m)(id|idx)?|isbn|asin|sku",
@@ -49,22 +53,48 @@ class Ratings:
 
 
 def read_ratings(path: str, wanted: Wanted, options: ReadOptions) -> Ratings:
-    with reading(path) as name:
-        file, head = Path(path).expanduser(), b""
-        if path != "-" and file.is_file():
-            with file.open("rb") as stream:
-                head = stream.read(_HEAD)
-        if is_parquet(head):
-            frame, names, notes = _from_parquet(file, wanted)
-        elif found := len(head) == _HEAD and _from_plain_text(file, head, wanted, options):
-            frame, names, notes = found
-        elif is_parquet(data := read_bytes(path)):
-            frame, names, notes = _from_parquet(data, wanted)
-        else:
-            source, names = _from_text(data, wanted, options)
-            frame, notes = _by_role(source.frame, names), source.notes
+    with reading(path) as name, workspace() as (connection, folder):
+        copy_to(path, file := folder / "ratings")
+        frame, names, notes = _read(connection, file, wanted, options)
     roles = ", ".join(f"{role} in {column!r}" for role, column in names.items())
     return Ratings(frame, f"Read {name}: {counted(len(frame), 'row')}, with the {roles}.", notes)
+
+
+def _read(connection: Connection, file: Path, wanted: Wanted, options: ReadOptions) -> Found:
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD)
+    kind = format_of(head)
+    if kind == "parquet":
+        return _from_parquet(connection, file, wanted)
+    if kind == "stata":
+        source = read_as(kind, read_bytes(str(file)), "", options)
+        return _selected(source.frame, wanted, source.notes)
+    if kind == "workbook":
+        from rankfill.files.workbook import open_sheet
+
+        sheet = open_sheet(read_bytes(str(file)), options.sheet)
+        text, names = _from_text(*sheet.as_csv(options), wanted)
+        return _by_role(text.frame, names), names, (*sheet.notes, *text.notes)
+
+    _check_size(file.stat().st_size * head.count(b"\n") / max(len(head), 1))
+    if layouts.NETFLIX.match(head):
+        return _selected(layouts.read_netflix(connection, file, "time" in wanted), wanted)
+    if layouts.MATRIX_MARKET.match(head):
+        return _selected(layouts.read_matrix_market(file), wanted)
+    if found := len(head) == _HEAD and _from_plain_text(connection, file, head, wanted, options):
+        return found
+    text, names = _from_text(read_bytes(str(file)), options, wanted)
+    return _by_role(text.frame, names), names, text.notes
+
+
+def _check_size(rows: float) -> None:
+    remedy = "Keep fewer users, or spread the fit over a cluster with --scheduler."
+    require_memory(_BYTES_A_RATING * rows, f"Fitting {rows / 1e6:,.0f} million ratings", remedy)
+
+
+def _selected(frame: pd.DataFrame, wanted: Wanted, notes: tuple[str, ...] = ()) -> Found:
+    names = _choose(list(frame.columns), True, wanted)
+    return pd.DataFrame({role: frame[column] for role, column in names.items()}, copy=False), names, notes
 
 
 def as_ids(texts: pd.Series) -> pd.Series:
@@ -97,7 +127,7 @@ def _choose(columns: list[str], named: bool, wanted: Wanted) -> dict[str, str]:
     return {role: found[role] for role in wanted if role in found}
 
 
-def _from_text(data: bytes, wanted: Wanted, options: ReadOptions) -> tuple[TextSource, dict[str, str]]:
+def _from_text(data: bytes, options: ReadOptions, wanted: Wanted) -> tuple[TextSource, dict[str, str]]:
     text = decode(data, options.encoding)[0].removeprefix("\ufeff")
     text = text if len(text) <= _HEAD else text[: max(text.rfind("\n", 0, _HEAD), text.rfind("\r", 0, _HEAD))]
     if not text:
@@ -117,39 +147,39 @@ def _by_role(frame: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame({role: frame[c] if role in _NUMERIC else as_ids(frame[c]) for role, c in names.items()})
 
 
-Found = tuple[pd.DataFrame, dict[str, str], tuple[str, ...]]
-
-
-def _from_plain_text(file: Path, head: bytes, wanted: Wanted, options: ReadOptions) -> Found | None:
+def _from_plain_text(
+    connection: Connection, file: Path, head: bytes, wanted: Wanted, options: ReadOptions
+) -> Found | None:
     try:
-        source, names = _from_text(head[: head.rfind(b"\n") + 1], wanted, options)
+        source, names = _from_text(head[: head.rfind(b"\n") + 1], options, wanted)
     except RankfillError:
         return None
     layout, delimiter = source.layout, source.records.dialect.joiner
     plain = source.codec == "utf-8" and delimiter and layout.rows[0] == (layout.header is not None)
-    if not plain or source.notes or options.missing or options.skip or options.decimal == ",":
+    if not plain or source.notes or options.missing or options.skip:
         return None
     start, places = _by_role(source.frame, names), {role: list(source.frame).index(c) for role, c in names.items()}
-    types = {place: "DOUBLE" if role in _NUMERIC else "VARCHAR" for role, place in places.items()}
-    columns = ", ".join(f"c{j}: '{types.get(j, 'VARCHAR')}'" for j in range(len(layout.names)))
-    missing = [m for m in sorted(MISSING_TEXT) if not source.frame[[names["user"], names["item"]]].eq(m).any(axis=None)]
-    with workspace() as (connection, folder), suppress(duckdb.Error, OSError):
-        (link := folder / "ratings.csv").symlink_to(file.resolve())
-        rows = f"""read_csv({literal(link)}, auto_detect = false, header = {layout.header is not None},
+    numeric = [place for role, place in places.items() if role in _NUMERIC]
+    columns = ", ".join(f"c{j}: '{'DOUBLE' if j in numeric else 'VARCHAR'}'" for j in range(len(layout.names)))
+    decimal = min((source.styles[j].decimal for j in numeric if j in source.styles), default=".")
+    ids = source.frame[[names["user"], names["item"]]]
+    missing = ", ".join(literal(text) for text in sorted(MISSING_TEXT) if not ids.eq(text).any(axis=None))
+
+    def rows(missing: str) -> str:
+        return f"""read_csv({literal(file)}, auto_detect = false, header = {layout.header is not None},
             delim = {literal(delimiter)}, quote = '"', escape = '"', hive_partitioning = false, compression = 'none',
-            nullstr = [{", ".join(map(literal, missing))}], columns = {{{columns}}})"""
-        trimmed = {
-            role: f"c{j}" if role in _NUMERIC else f"nfc_normalize(trim(c{j}, {literal(BLANKS)}))"
-            for role, j in places.items()
-        }
-        whole = {
-            role: _whole(f"c{j}")
-            for role, j in places.items()
-            if role not in _NUMERIC and start[role].dtype.kind == "i"
-        }
+            decimal_separator = '{decimal}', nullstr = [{missing}], columns = {{{columns}}})"""
+
+    tidy = {
+        role: f"c{j}" if j in numeric else f"nfc_normalize(trim(c{j}, {literal(BLANKS)}))" for role, j in places.items()
+    }
+    whole = {role: _whole(f"c{j}") for role, j in places.items() if j not in numeric and start[role].dtype.kind == "i"}
+    for spellings in ("''", missing):  # Looking for them all takes a quarter longer.
         with suppress(duckdb.Error):
-            return _fetch(connection, rows, trimmed | whole), names, ()
-        frame = _fetch(connection, rows, trimmed)  # Later ids were not like the first.
+            if spellings == missing or len(whole) + len(numeric) == len(places):
+                return _fetch(connection, rows(spellings), tidy | whole), names, ()
+    with suppress(duckdb.Error):  # Perhaps later ids are not like the first.
+        frame = _fetch(connection, rows(missing), tidy)
         for role in whole:
             frame[role] = frame[role].cat.rename_categories(as_ids(pd.Series(frame[role].cat.categories)).tolist())
         return frame, names, ()
@@ -161,17 +191,15 @@ def _whole(column: str) -> str:
     return f"CASE WHEN {column}::INTEGER::VARCHAR != {column} THEN error('not plain') ELSE {column}::INTEGER END"
 
 
-def _from_parquet(stored: Path | bytes, wanted: Wanted) -> Found:
-    with workspace() as (connection, folder):
-        link = folder / "ratings.parquet"
-        link.write_bytes(stored) if isinstance(stored, bytes) else link.symlink_to(stored.resolve())
-        try:
-            table = connection.read_parquet(str(link))
-        except duckdb.Error as error:
-            raise RankfillError("The Parquet file is damaged or cut short.") from error
-        names, kinds = _choose(table.columns, True, wanted), dict(zip(table.columns, table.types, strict=True))
-        columns = {role: identifier(c) + "::VARCHAR" * (kinds[c].id == "uuid") for role, c in names.items()}
-        return _fetch(connection, f"read_parquet({literal(link)})", columns), names, ()
+def _from_parquet(connection: Connection, file: Path, wanted: Wanted) -> Found:
+    try:
+        table = connection.read_parquet(str(file))
+        _check_size(len(table))
+    except duckdb.Error as error:
+        raise RankfillError("The Parquet file is damaged or cut short.") from error
+    names, kinds = _choose(table.columns, True, wanted), dict(zip(table.columns, table.types, strict=True))
+    columns = {role: identifier(c) + "::VARCHAR" * (kinds[c].id == "uuid") for role, c in names.items()}
+    return _fetch(connection, f"read_parquet({literal(file)})", columns), names, ()
 
 
 def _fetch(connection: Connection, rows: str, columns: dict[str, str]) -> pd.DataFrame:
@@ -188,7 +216,7 @@ def _fetch(connection: Connection, rows: str, columns: dict[str, str]) -> pd.Dat
             f"coalesce(enum_code(try_cast(ratings.{r} AS {r}_ids))::INTEGER, -1) AS {identifier(r)}" for r in texts
         )
         query = f"SELECT * REPLACE ({', '.join(codes)}) FROM ratings"
-    arrays = {role: _nullable(values) for role, values in connection.execute(query).fetchnumpy().items()}
+    arrays = {role: _nullable(values) for role, values in connection.sql(query).fetchnumpy().items()}
     for role in texts:
         levels = connection.execute(f"SELECT unnest(enum_range(NULL::{role}_ids)) AS id").fetchnumpy()["id"]
         arrays[role] = pd.Categorical.from_codes(arrays[role], levels)

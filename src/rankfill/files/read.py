@@ -1,6 +1,7 @@
 """Reading a table from a file of any supported format."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,26 +28,46 @@ def reading(path: str | os.PathLike[str]) -> Iterator[str]:
         raise RankfillError(f"Cannot read {name}: {error}") from error
 
 
-def is_parquet(data: bytes) -> bool:
-    return data.startswith(b"PAR1\x15") or data[-5:] == b"\0PAR1"
+def format_of(start: bytes) -> str:
+    """What a file is, by its first bytes: "parquet", "workbook", "stata" or "text"."""
+    if start.startswith(b"PAR1\x15"):
+        return "parquet"
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "workbook"
+    return "stata" if re.match(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", start) else "text"
 
 
 def read_source(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Source:
     """Read a table, with an account of how, and all that `write_filled` needs. "-" is standard input."""
     with reading(path) as name:
         data = read_bytes(os.fspath(path))
-        return (read_parquet if is_parquet(data) else read_delimited)(data, name, options)
+        return read_as(format_of(data), data, name, options)
+
+
+def read_as(kind: str, data: bytes, name: str, options: ReadOptions) -> Source:
+    """Each format's libraries are imported only when a file needs them."""
+    if kind == "workbook":
+        from rankfill.files.workbook import read_workbook
+
+        return read_workbook(data, name, options)
+    if options.sheet is not None:
+        raise RankfillError("It is not a workbook, so --sheet does not apply.")
+    if kind == "stata":
+        from rankfill.files.stata import read_stata
+
+        return read_stata(data, name, options)
+    return (read_parquet if kind == "parquet" else read_delimited)(data, name, options)
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
-    """Read delimited text or Parquet as the commands do.
+    """Read delimited text, a spreadsheet, Parquet or Stata as the commands do.
 
     Parameters
     ----------
     path
         The file, which may be gzipped, or "-" for standard input.
     **options
-        `encoding`, `delimiter`, `decimal`, `header`, `missing`, `text`, `skip` and `empty_rows`,
+        `sheet`, `encoding`, `delimiter`, `decimal`, `header`, `missing`, `text`, `skip` and `empty_rows`,
         which mean what the flags of those names do. See `ReadOptions`.
 
     Returns
