@@ -1,5 +1,6 @@
 """Products with matrices that are zero outside the observed cells, such as a fit's residuals."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,11 +34,15 @@ def _transposed_times(shard: Shard, values: np.ndarray, left: np.ndarray, width:
     return out
 
 
-def _extrapolate(_: Shard, values: np.ndarray, earlier: np.ndarray, amount: float) -> np.ndarray:
+def extrapolated(values: np.ndarray, earlier: np.ndarray, amount: float) -> np.ndarray:
     result = values - earlier
     result *= amount
     result += values
     return result
+
+
+def _extrapolate(_: Shard, values: np.ndarray, earlier: np.ndarray, amount: float) -> np.ndarray:
+    return extrapolated(values, earlier, amount)
 
 
 def _squared_distance(shard: Shard, values: np.ndarray, other: np.ndarray) -> float:
@@ -45,42 +50,29 @@ def _squared_distance(shard: Shard, values: np.ndarray, other: np.ndarray) -> fl
     return float(gap @ (gap / shard.weights if len(shard.weights) else gap))
 
 
-class Pattern:
-    """The observed cells as shards of rows. Memory is proportional to their number.
+class Loss(ABC):
+    """Half a weighted squared error, as a function of a low-rank matrix: all that a descent asks of the data."""
 
-    Residuals are computed in float64, so that keeping them in float32 costs only their own last digits.
-    """
+    shape: tuple[int, int]
+    largest_weight: float
 
-    def __init__(self, observed: Observed, runner: Runner, tol: float) -> None:
-        self.shape, self._runner, self._dtype = observed.shape, runner, precision(observed, tol)
-        self._shards = observed.shards(least=128 * observed.shape[1])  # Each adds up a whole column side.
-
-    def _map(self, task: Any, cells: list[Cells], *shared: Any) -> list[Any]:
-        pieces = list(zip(self._shards, *cells, strict=True))
-        return self._runner.map(lambda piece: task(*piece, *shared), pieces)
-
+    @abstractmethod
     def residuals(self, left: np.ndarray, right: np.ndarray) -> tuple[Cells, float]:
         """weight * (value - left right') at the cells, and half the weighted squared error."""
-        parts, errors = zip(*self._map(_residuals, [], pad(left), pad(right), self._dtype), strict=True)
-        return list(parts), sum(errors) / 2
 
+    @abstractmethod
     def extrapolate(self, cells: Cells, earlier: Cells, amount: float) -> Cells:
         """cells + amount * (cells - earlier)."""
-        return self._map(_extrapolate, [cells, earlier], amount) if amount else cells
 
+    @abstractmethod
     def squared_distance(self, cells: Cells, other: Cells) -> float:
         """The weighted squared distance, at the cells, between the two fits that have these residuals."""
-        return sum(self._map(_squared_distance, [cells, other]))
 
-    def times(self, cells: Cells, right: np.ndarray) -> np.ndarray:
-        parts = self._map(_times, [cells], pad(right, self._dtype))
-        return np.concatenate([part[:, : right.shape[1]] for part in parts], dtype=float)
+    @abstractmethod
+    def times(self, cells: Cells, right: np.ndarray) -> np.ndarray: ...
 
-    def transposed_times(self, cells: Cells, left: np.ndarray) -> np.ndarray:
-        total, *parts = self._map(_transposed_times, [cells], pad(left, self._dtype), self.shape[1])
-        for part in parts:
-            total += part
-        return total[:, : left.shape[1]].astype(float, copy=False)
+    @abstractmethod
+    def transposed_times(self, cells: Cells, left: np.ndarray) -> np.ndarray: ...
 
     def leading_directions(
         self, cells: Cells, start: np.ndarray, known: np.ndarray
@@ -99,18 +91,55 @@ class Pattern:
             yield np.sqrt(squares[leading].clip(0)), basis[:, known.shape[1] :] @ rotation[:, leading]
             block = self.transposed_times(cells, image / (np.abs(image).max() or 1))
 
+    def spectral_norm(self, seed: int) -> float:
+        """The largest singular value of the residuals at zero: the least penalty at which the estimate is zero."""
+        height, width = self.shape
+        cells, _ = self.residuals(np.empty((height, 0)), np.empty((width, 0)))
+        start = np.random.default_rng(seed).standard_normal((width, LANES))
+        before = 0.0
+        for values, _ in self.leading_directions(cells, start, np.empty((width, 0))):
+            if values[0] <= before * (1 + 1e-4):
+                break
+            before = values[0]
+        return float(values[0])
+
+
+class Pattern(Loss):
+    """The observed cells as shards of rows. Memory is proportional to their number.
+
+    Residuals are computed in float64, so that keeping them in float32 costs only their own last digits.
+    """
+
+    def __init__(self, observed: Observed, runner: Runner, tol: float) -> None:
+        self.shape, self._runner, self._dtype = observed.shape, runner, precision(observed, tol)
+        self._shards = observed.shards(least=128 * observed.shape[1])  # Each adds up a whole column side.
+        self.largest_weight = 1.0 if observed.weights is None else float(observed.weights.max())
+
+    def _map(self, task: Any, cells: list[Cells], *shared: Any) -> list[Any]:
+        pieces = list(zip(self._shards, *cells, strict=True))
+        return self._runner.map(lambda piece: task(*piece, *shared), pieces)
+
+    def residuals(self, left: np.ndarray, right: np.ndarray) -> tuple[Cells, float]:
+        parts, errors = zip(*self._map(_residuals, [], pad(left), pad(right), self._dtype), strict=True)
+        return list(parts), sum(errors) / 2
+
+    def extrapolate(self, cells: Cells, earlier: Cells, amount: float) -> Cells:
+        return self._map(_extrapolate, [cells, earlier], amount) if amount else cells
+
+    def squared_distance(self, cells: Cells, other: Cells) -> float:
+        return sum(self._map(_squared_distance, [cells, other]))
+
+    def times(self, cells: Cells, right: np.ndarray) -> np.ndarray:
+        parts = self._map(_times, [cells], pad(right, self._dtype))
+        return np.concatenate([part[:, : right.shape[1]] for part in parts], dtype=float)
+
+    def transposed_times(self, cells: Cells, left: np.ndarray) -> np.ndarray:
+        total, *parts = self._map(_transposed_times, [cells], pad(left, self._dtype), self.shape[1])
+        for part in parts:
+            total += part
+        return total[:, : left.shape[1]].astype(float, copy=False)
+
 
 def spectral_norm(observed: Observed, runner: Runner, seed: int) -> float:
-    """The largest singular value of the weighted cells with zeros in the holes.
-
-    It is the smallest nuclear-norm penalty at which the estimate is zero.
-    """
-    (height, width), pattern = observed.shape, Pattern(observed, runner, 0.0)
-    cells, _ = pattern.residuals(np.empty((height, 0)), np.empty((width, 0)))
-    start = np.random.default_rng(seed).standard_normal((width, LANES))
-    before = 0.0
-    for values, _ in pattern.leading_directions(cells, start, np.empty((width, 0))):
-        if values[0] <= before * (1 + 1e-4):
-            break
-        before = values[0]
-    return float(values[0])
+    """The largest singular value of the weighted cells with zeros in the holes."""
+    return Pattern(observed, runner, 0.0).spectral_norm(seed)

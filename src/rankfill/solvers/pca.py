@@ -6,10 +6,11 @@ import numpy as np
 
 from rankfill.core import progress
 from rankfill.core.observed import Observed
-from rankfill.core.shards import Runner
+from rankfill.core.shards import Done, Runner
 from rankfill.solvers.completion import Stopping
 from rankfill.solvers.factors import Factors, fold_in_tolerance
 from rankfill.solvers.linear import extend
+from rankfill.solvers.pattern import Pattern
 from rankfill.solvers.thresholding import Descent
 
 _START_ITERATIONS = 2
@@ -27,14 +28,8 @@ class PrincipalFit:
 
 def iterative_pca(observed: Observed, rank: int, stopping: Stopping, runner: Runner, seed: int) -> PrincipalFit:
     descent = _begin(observed, rank, runner, stopping.tol, seed)
-    errors = [2 * descent.current.loss]
-    converged = False
     with progress.stage("PCA iterations") as advance:
-        while len(errors) < stopping.max_iter and not converged:
-            stride = descent.advance(0.0, rank)
-            errors.append(2 * descent.current.loss)
-            converged = stride <= stopping.tol_after(len(errors)) * errors[-1] ** 0.5
-            advance()
+        errors, converged = truncate(descent, rank, stopping, advance)
 
     # Equal preconditioning gives a row with fewer cells than the rank its shortest exact scores.
     loadings, found = descent.current.right, len(descent.current.values)
@@ -44,17 +39,34 @@ def iterative_pca(observed: Observed, rank: int, stopping: Stopping, runner: Run
     return PrincipalFit(factors, np.array(errors), len(errors), converged)
 
 
+def truncate(descent: Descent, rank: int, stopping: Stopping, done: Done = None) -> tuple[list[float], bool]:
+    """Descend among the matrices of that rank. Returns each iteration's squared error, and whether they converged."""
+    errors, converged = [2 * descent.current.loss], False
+    while len(errors) < stopping.max_iter and not converged:
+        stride = descent.advance(0.0, rank)
+        errors.append(2 * descent.current.loss)
+        converged = stride <= stopping.tol_after(len(errors)) * errors[-1] ** 0.5
+        if done is not None:
+            done()
+    return errors, converged
+
+
+def leap(descent: Descent, rank: int) -> None:
+    """Go to the leading components of the matrix as it is now filled."""
+    descent.resize(rank + 2)
+    for _ in range(0 if descent.complete else _START_ITERATIONS):
+        descent.decompose(descent.current.residuals)
+    descent.jump(rank)
+
+
 def _begin(observed: Observed, rank: int, runner: Runner, tol: float, seed: int) -> Descent:
     """The first iteration: put the column means in the holes, and take the leading components."""
     means = np.nan_to_num(observed.moments.mean)
     size = float(np.linalg.norm(means))
     kept = slice(int(size > 0))
     left, right = np.full((observed.shape[0], 1), size), means[:, None] / (size or 1)
-    descent = Descent(observed, runner, tol, seed, left[:, kept], right[:, kept])
-    descent.resize(rank + 2)
-    for _ in range(0 if descent.complete else _START_ITERATIONS):
-        descent.decompose(descent.current.residuals)
-    descent.jump(rank)
+    descent = Descent(Pattern(observed, runner, tol), seed, left[:, kept], right[:, kept])
+    leap(descent, rank)
     return descent
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from rankfill.core import progress
 from rankfill.core.observed import Observed
-from rankfill.core.shards import Runner
+from rankfill.core.shards import Done, Runner
 from rankfill.kernels.vector import LANES
 from rankfill.solvers.completion import Stopping
 from rankfill.solvers.factors import Factors, fold_in_tolerance, mean_squares
+from rankfill.solvers.pattern import Pattern
 from rankfill.solvers.thresholding import Descent
 
 _DECAY = 0.65  # Of the working penalty, at each iteration on its way down.
@@ -39,23 +40,8 @@ def soft_impute(
 ) -> NuclearFit:
     """Solve from zero, or from the solution at a nearby penalty."""
     descent, level = _begin(observed, runner, stopping.tol, seed, start)
-    iterations, converged, outside = 0, False, None
     with progress.stage("SoftImpute iterations") as advance:
-        while iterations < stopping.max_iter and not converged:
-            # A far lower penalty is reached by stages, or the rank would swell and fall only slowly.
-            level = level * _DECAY if level * _DECAY > max(penalty, 1e-8 * descent.current.loss**0.5) else penalty
-            stride = descent.advance(level, min(observed.shape))
-            iterations, outside = iterations + 1, None
-            rank, size = len(descent.current.values), descent.basis.shape[1]
-            grew = descent.resize(rank + rank // 3 if rank == size else rank)
-            enough = stopping.tol_after(iterations) * (2 * descent.current.objective(penalty)) ** 0.5
-            if level == penalty and stride <= enough and not grew:
-                margin = enough / descent.step**0.5
-                values, outside = _outside(descent, penalty, margin)
-                converged = descent.complete or values[0] <= penalty + margin
-                if not converged:
-                    descent.resize(rank + int(np.count_nonzero(values > penalty)), outside)
-            advance()
+        iterations, converged, outside = shrink(descent, penalty, level, stopping, advance)
 
     final, rank = descent.current, len(descent.current.values)
     if outside is None:
@@ -75,17 +61,46 @@ def soft_impute(
     return NuclearFit(factors, final.values, outside, penalty, final.objective(penalty), gap, iterations, converged)
 
 
+def shrink(
+    descent: Descent, penalty: float, level: float, stopping: Stopping, done: Done = None, *, certify: bool = True
+) -> tuple[int, bool, np.ndarray | None]:
+    """Descend to the solution at `penalty`, from a point that is about right at the penalty `level`.
+
+    With `certify`, it stops only once no direction outside the basis could enter. Returns the
+    iterations, whether they converged, and those outside directions if they were found.
+    """
+    iterations, converged, outside = 0, False, None
+    while iterations < stopping.max_iter and not converged:
+        # A far lower penalty is reached by stages, or the rank would swell and fall only slowly.
+        level = level * _DECAY if level * _DECAY > max(penalty, 1e-8 * descent.current.loss**0.5) else penalty
+        stride = descent.advance(level, min(descent.pattern.shape))
+        iterations, outside = iterations + 1, None
+        rank, size = len(descent.current.values), descent.basis.shape[1]
+        grew = descent.resize(rank + rank // 3 if rank == size else rank)
+        enough = stopping.tol_after(iterations) * (2 * descent.current.objective(penalty)) ** 0.5
+        converged = level == penalty and stride <= enough and not grew
+        if converged and certify and not descent.complete:
+            margin = enough / descent.step**0.5
+            values, outside = _outside(descent, penalty, margin)
+            converged = values[0] <= penalty + margin
+            if not converged:
+                descent.resize(rank + int(np.count_nonzero(values > penalty)), outside)
+        if done is not None:
+            done()
+    return iterations, converged, outside
+
+
 def _begin(
     observed: Observed, runner: Runner, tol: float, seed: int, start: NuclearFit | None
 ) -> tuple[Descent, float]:
     """The descent, and the penalty at which its starting point is about right."""
-    height, width = observed.shape
+    (height, width), pattern = observed.shape, Pattern(observed, runner, tol)
     if start is None:
-        descent = Descent(observed, runner, tol, seed, np.empty((height, 0)), np.empty((width, 0)))
+        descent = Descent(pattern, seed, np.empty((height, 0)), np.empty((width, 0)))
         descent.resize(LANES)
         return descent, float(descent.decompose(descent.current.residuals)[1][0]) / descent.step
     root = np.sqrt(start.singular_values)
-    descent = Descent(observed, runner, tol, seed, start.completion.left * root, start.completion.right / root)
+    descent = Descent(pattern, seed, start.completion.left * root, start.completion.right / root)
     descent.resize(len(root) + LANES // 2, start.spare)
     return descent, start.penalty
 
@@ -114,7 +129,7 @@ def _duality_gap(descent: Descent, observed: Observed, penalty: float, outside: 
     current = descent.current
     image = descent.pattern.times(current.residuals, np.hstack([current.right, outside]))
     norm = np.linalg.eigvalsh(image.T @ image)[-1].clip(0) ** 0.5
-    shrink = penalty / norm if norm > penalty else 1.0
+    share = penalty / norm if norm > penalty else 1.0
     # With <R, Y> = <R, Z> + 2 loss, the large terms cancel by hand rather than by rounding.
     alignment = float(np.vdot(image[:, : len(current.values)], current.left))
-    return max((1 - shrink) ** 2 * current.loss + penalty * float(current.values.sum()) - shrink * alignment, 0.0)
+    return max((1 - share) ** 2 * current.loss + penalty * float(current.values.sum()) - share * alignment, 0.0)

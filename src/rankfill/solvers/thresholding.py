@@ -1,4 +1,4 @@
-"""The loop that SoftImpute and iterative PCA share: fill the holes, take an SVD, threshold it, repeat.
+"""The loop of SoftImpute, iterative PCA and the panel models: fill the holes, take an SVD, threshold it, repeat.
 
 That is proximal gradient descent on half the weighted squared error. Three things make it quick
 and leave its fixed points as they are: the SVD is one warm-started subspace iteration a step,
@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rankfill.core.observed import Observed
-from rankfill.core.shards import Runner
 from rankfill.kernels.vector import LANES
 from rankfill.solvers.linear import extend, orthonormalize, thin_svd
-from rankfill.solvers.pattern import Cells, Pattern
+from rankfill.solvers.pattern import Cells, Loss
 
 _ROUNDING = 1e-14
 _STEP_GROWTH = 1.2
@@ -51,16 +49,13 @@ class Iterate:
 class Descent:
     """The state of the loop. `basis` spans the right vectors of `current` and some spare directions."""
 
-    def __init__(
-        self, observed: Observed, runner: Runner, tol: float, seed: int, left: np.ndarray, right: np.ndarray
-    ) -> None:
+    def __init__(self, pattern: Loss, seed: int, left: np.ndarray, right: np.ndarray) -> None:
         """Start from left right', which must have the form of an `Iterate`."""
-        self.pattern = Pattern(observed, runner, tol)
+        self.pattern = pattern
         self.random = np.random.default_rng(seed)
         self.current = self._previous = self._iterate(left, right, np.linalg.norm(left, axis=0))
         self.basis = right
-        weights = np.ones(1) if observed.weights is None else observed.weights
-        self._safe_step = 1 / float(weights.max())  # Any longer step can diverge, and is checked.
+        self._safe_step = 1 / pattern.largest_weight  # Any longer step can diverge, and is checked.
         self.step = self._safe_step
         self._streak = 0
         self._last_move = 0.0

@@ -1,0 +1,1 @@
+"""Causal effects in panels: treated cells are missing untreated outcomes."""

@@ -1,0 +1,72 @@
+"""Placebos: untreated units that are held out of a fit and given the treated units' patterns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankfill.solvers.units import Model, Units, distinct_rows
+
+_MOST = 0.8  # The share of a pattern's wanted cells that a full donor has seen.
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """The distinct ways in which the treated units are seen and wanted."""
+
+    units: Units
+    treated: np.ndarray  # Their rows.
+    kinds: np.ndarray  # The pattern of each.
+    examples: np.ndarray  # A row for each pattern.
+
+    @staticmethod
+    def of(units: Units) -> "Patterns":
+        treated = np.flatnonzero(units.wanted.any(axis=1))
+        first, kinds = distinct_rows(np.hstack([units.seen[treated], units.wanted[treated]]))
+        return Patterns(units, treated, kinds, treated[first])
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @cached_property
+    def _seen(self) -> np.ndarray:
+        return self.units.seen.astype(np.float32)
+
+    def donors(self, kind: int, *, full: bool = True) -> np.ndarray:
+        """The rows that were untreated in most of a pattern's wanted cells or, if not `full`, in any."""
+        seen, wanted = self.units.seen[self.examples[kind]], self.units.wanted[self.examples[kind]]
+        checked = self._seen @ wanted >= (_MOST * wanted.sum() if full else 1)
+        return np.flatnonzero(checked & (2 * (self._seen @ seen) >= seen.sum()))
+
+    def given(self, donors: np.ndarray, kinds: np.ndarray) -> Units:
+        """Each donor as it would look under its pattern."""
+        own, examples = self.units.take(donors), self.examples[kinds]
+        return Units(own.outcome, own.weights * self.units.seen[examples], self.units.wanted[examples], own.covariates)
+
+
+def deal(strata: np.ndarray, hands: int, random: np.random.Generator) -> np.ndarray:
+    """A hand for each item, at random, with each stratum shared out evenly."""
+    result = np.empty(len(strata), np.intp)
+    result[np.lexsort((random.random(len(strata)), strata))] = np.arange(len(strata)) % hands
+    return result
+
+
+def misfit(errors: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Each unit's mean squared error in its seen cells."""
+    known = seen & ~np.isnan(errors)
+    return np.square(errors, where=known, out=np.zeros(errors.shape)).sum(axis=1) / known.sum(axis=1).clip(1)
+
+
+def placebo_errors(
+    model: Model, patterns: Patterns, donors: np.ndarray, kinds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The donors' errors in their patterns' wanted cells, and their misfit in the seen ones.
+
+    A wanted cell that a donor lacks takes the mean of its others. A failed placebo has a NaN.
+    """
+    if not len(donors):
+        return np.empty((0, patterns.units.outcome.shape[1])), np.empty(0)
+    probes = patterns.given(donors, kinds)
+    errors, checked = probes.outcome - model.predict(probes), probes.wanted & patterns.units.seen[donors]
+    means = errors.sum(axis=1, where=checked) / checked.sum(axis=1)
+    return np.where(checked, errors, means[:, None]), misfit(errors, probes.seen)

@@ -1,0 +1,66 @@
+"""Placebos in space: give the whole treatment to untreated clusters, refit, and see what effect turns up."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankfill.core.shards import Runner
+from rankfill.panel.errors import Errors
+from rankfill.panel.methods import each
+from rankfill.panel.placebos import misfit, placebo_errors
+from rankfill.panel.resampling import GROUPS, ONE_BY_ONE, Job, Measured
+from rankfill.solvers.units import members
+
+_UNUSUAL = 0.95  # Treated units that fitted worse than this share of the placebos get a wider interval.
+
+
+def stand_ins(job: Job) -> list[np.ndarray]:
+    """For each untreated cluster, those of its units that can take any treated unit's pattern."""
+    able = np.bincount(np.concatenate(job.pools), minlength=len(job.units)) == len(job.pools)
+    rows = np.flatnonzero(able & ~job.ever_treated[job.clusters])
+    return [rows[places] for places in members(np.unique(job.clusters[rows], return_inverse=True)[1])]
+
+
+def _assignments(job: Job, donors: list[np.ndarray], draws: int) -> np.ndarray:
+    """The stand-in of each treated unit, in each placebo. A smaller cluster lends its units more than once."""
+    treated = members(np.unique(job.clusters[job.patterns.treated], return_inverse=True)[1])
+    if len(treated) == 1:
+        picks = list(np.sort(job.random(6).permutation(len(donors))[:draws])[:, None])
+    else:
+        picks = [job.random(7, draw).choice(len(donors), len(treated), replace=False) for draw in range(draws)]
+    result = np.empty((len(picks), len(job.patterns.treated)), np.intp)
+    for assignment, clusters in zip(result, picks, strict=True):
+        for places, cluster in zip(treated, clusters, strict=True):
+            assignment[places] = np.resize(donors[cluster], len(places))
+    return result
+
+
+def _pretend(assignments: np.ndarray, job: Job) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The means and the misfit of placebos that share a refit."""
+    model = job.refit(np.flatnonzero(~np.isin(job.clusters, job.clusters[assignments])))
+    kinds, shape = np.tile(job.patterns.kinds, len(assignments)), (*assignments.shape, -1)
+    errors, misfits = placebo_errors(model, job.patterns, assignments.ravel(), kinds)
+    means = job.averages(errors.reshape(shape)[:, job.treated.wanted].T).T
+    return means, misfits.reshape(assignments.shape).mean(axis=1), model.converged
+
+
+def reassign(job: Job, runner: Runner, draws: int, *, ranked: bool) -> Measured:
+    donors = stand_ins(job)
+    assignments, treated = _assignments(job, donors, draws), job.treated
+    lone = len(np.unique(job.clusters[job.patterns.treated])) == 1
+    together = lone and job.estimator.separable and len(assignments) > ONE_BY_ONE
+    batches = np.array_split(assignments, GROUPS if together else len(assignments))
+    results = each(runner, "Placebos", _pretend, batches, job.units.outcome.size, job)
+    means, misfits = (np.concatenate([result[place] for result in results]) for place in (0, 1))
+    done = ~np.isnan(means[:, 0])
+    unsettled = sum(len(result[0]) for result in results if not result[2])
+    measured = Measured(Errors.unknown(len(job.averages)), len(done), int((~done).sum()), unsettled, len(donors))
+    if done.sum() < max(2, len(done) / 2):
+        return measured
+    means, misfits, widened = means[done], misfits[done], 1.0
+    own = misfit(treated.outcome - job.model.predict(treated), treated.seen).mean()
+    if own > np.quantile(misfits, _UNUSUAL) > 1e-14 * job.units.outcome.var(where=job.units.seen):
+        widened = max(float(own / misfits.mean()) ** 0.5, 1.0)
+    errors = replace(Errors.of(widened * means, len(donors) - 1, centre=not ranked), ranked=ranked)
+    rows = assignments[done, 0] if assignments.shape[1] == 1 else None
+    return replace(measured, errors=errors, placebos=means[:, 0], placebo_rows=rows, widened=widened)

@@ -1,0 +1,133 @@
+"""Regress each later period on a cohort's earlier ones, across the units that are still untreated.
+
+Many ridge and truncated-SVD fits are averaged by their leave-one-out errors. Unlike a low-rank
+model, they can carry a unit's recent shocks forward.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankfill.solvers.interactive import Interactive
+from rankfill.solvers.units import Units, distinct_rows, members
+
+_RIDGES = np.geomspace(1e-4, 3, 8)  # As shares of the largest squared singular value.
+_RANKS = np.array([0, 1, 2, 3, 5, 8])
+_MOSTLY = 0.75  # The share of the predictors that a donor must have seen.
+_GROWTH = 1.5  # Earlier periods get a regression of their own once they have this many times the donors.
+
+
+def bridged(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Each row with straight lines across its unseen cells, and level beyond its first and last seen ones."""
+    width = values.shape[1]
+    periods = np.arange(width)
+    before = np.maximum.accumulate(np.where(seen, periods, -1), axis=1)
+    after = np.minimum.accumulate(np.where(seen, periods, width)[:, ::-1], axis=1)[:, ::-1]
+    before, after = np.where(before < 0, after, before), np.where(after == width, before, after)
+    low, high = (np.take_along_axis(values, side.clip(0, width - 1), 1) for side in (before, after))
+    return low + (high - low) * (periods - before) / np.maximum(after - before, 1)
+
+
+def between(seen: np.ndarray) -> np.ndarray:
+    """Each row's cells from its first seen one to its last."""
+    return np.logical_or.accumulate(seen, axis=1) & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class DonorModel:
+    """A method that keeps its donors, and takes the covariates' coefficients from the two-way fit `base`."""
+
+    donors: Units
+    base: Interactive
+    converged = True
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        return self.base.coefficients
+
+    def net(self, units: Units, *, throughout: bool = False) -> np.ndarray:
+        """Outcomes less the covariates' part. Unseen cells follow the period effects from their seen neighbours.
+
+        Those beyond a unit's first and last seen ones may hold anything, unless asked for `throughout`.
+        """
+        net = units.outcome - units.explained(self.coefficients)
+        rows = np.flatnonzero((~units.seen & (throughout or between(units.seen))).any(axis=1))
+        if len(rows):
+            net[rows] = bridged(net[rows] - self.base.period_effects, units.seen[rows]) + self.base.period_effects
+        return net
+
+    def cohorts(self, units: Units) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The rows that are predicted from the same periods, those periods, and the ones that are wanted."""
+        predictors = between(units.seen) & ~units.wanted & (self.base.parts >= 0)
+        asked = np.flatnonzero(units.wanted.any(axis=1) & predictors.any(axis=1))
+        for places in members(distinct_rows(predictors[asked])[1]):
+            rows = asked[places]
+            yield rows, np.flatnonzero(predictors[rows[0]]), np.flatnonzero(units.wanted[rows].any(axis=0))
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        return self.net(self.donors, throughout=True)
+
+    @cached_property
+    def untreated(self) -> np.ndarray:
+        """The donors' seen cells, and the holes between them."""
+        return between(self.donors.seen) & ~self.donors.wanted
+
+
+class Regression(DonorModel):
+    def predict(self, units: Units) -> np.ndarray:
+        net, result = self.net(units), np.full(units.outcome.shape, np.nan)
+        for rows, known, wanted in self.cohorts(units):
+            for donors, targets in self._blocks(known, wanted):
+                table = self.table[donors]
+                values = regress(table[:, known], table[:, targets], net[rows[:, None], known])
+                result[rows[:, None], np.append(known, targets)] = values
+        return result + units.explained(self.coefficients)
+
+    def _blocks(self, known: np.ndarray, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Runs of target periods, latest first, each with the donors that are untreated throughout."""
+        share = self.donors.seen[:, known].mean(axis=1)
+        able = self.untreated[:, targets] & (share > 0)[:, None]
+        good = able & (share >= _MOSTLY)[:, None]
+        able = np.where(2 * good.sum(axis=0) >= np.minimum(able.sum(axis=0), 20), good, able)
+        counts = able.sum(axis=0)
+        able, targets, counts = able[:, counts > 0][:, ::-1], targets[counts > 0][::-1], counts[counts > 0][::-1]
+        while len(targets):
+            common = np.logical_and.accumulate(able, axis=1)
+            size = np.count_nonzero(_GROWTH * common.sum(axis=0) > np.maximum.accumulate(counts))
+            yield np.flatnonzero(common[:, size - 1]), targets[:size]
+            able, targets, counts = able[:, size:], targets[size:], counts[size:]
+
+
+def regress(predictors: np.ndarray, targets: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The fitted predictors and then the targets of `new` rows, from the donors' rows of both."""
+    count, width = predictors.shape
+    both = np.hstack([predictors, targets])
+    means = both.mean(axis=0)
+    both, new = both - means, new - means[:width]
+    # Each unit is measured from its mean, and again from its last period.
+    levels, new_levels = (np.stack([x.mean(axis=1), x[:, -1]])[:, :, None] for x in (both[:, :width], new))
+    if count < 3:
+        return means + new_levels.mean(axis=0)
+    both, new = both - levels, new - new_levels
+    x, y = both[:, :, :width], both[:, :, width:]
+
+    squares, u = np.linalg.eigh(x @ x.mT if count <= width else x.mT @ x)
+    squares, u = squares[:, ::-1], u[:, :, ::-1]
+    real = squares > 1e-12 * squares[:, :1] + 1e-24 * np.square(means).sum() + 1e-300
+    squares = np.where(real, squares, np.inf)
+    u = (u if count <= width else x @ u / np.sqrt(squares)[:, None]) * real[:, None]
+    ridges = 1 / (1 + np.where(real[:, :1], squares[:, :1], 1)[:, None] * _RIDGES[:, None] / squares[:, None])
+    cuts = np.arange(squares.shape[1]) < np.minimum(_RANKS, count // 3)[:, None]
+    filters = np.concatenate([ridges, np.broadcast_to(cuts, (2, *cuts.shape))], axis=1)
+
+    moments = u.mT @ both
+    slack = (1 - 1 / count - filters @ np.square(u).mT).clip(1e-9)
+    misses = y[:, None] - u[:, None] @ (filters[..., None] * moments[:, None, :, width:])
+    errors = (np.vecdot(misses, misses) / slack**2).sum(axis=2) + 1e-300
+    shares = (errors.min() / errors) ** (count / 6)  # A likelihood, tempered because the periods are dependent.
+    shares /= shares.sum()
+    scores = new @ moments[:, :, :width].mT / squares[:, None] * (shares[:, None] @ filters)
+    return means + (scores @ moments + shares.sum(axis=1)[:, None, None] * new_levels).sum(axis=0)
