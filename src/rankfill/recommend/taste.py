@@ -1,0 +1,107 @@
+"""The model of the ratings themselves, by either method."""
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from rankfill.core.archive import storable
+from rankfill.core.observed import Observed
+from rankfill.core.settings import is_auto
+from rankfill.core.shards import Runner
+from rankfill.recommend.features import with_cold_rows
+from rankfill.solvers.als import AlternatingFit, Alternation
+from rankfill.solvers.bayes import sample
+from rankfill.solvers.completion import Stopping
+from rankfill.solvers.factors import Factors, doubts, mean_squares, padded_rank
+from rankfill.solvers.posterior import Posterior
+from rankfill.solvers.ranking import Pair
+from rankfill.solvers.spectrum import Spectrum
+
+Features = tuple[np.ndarray | None, np.ndarray | None]
+
+_USUAL_NOISE = 0.6  # The share of ratings' variance that no model explains.
+_PENALTY_PER_NOISE = 18.0  # Held-out searches land near this, on real and simulated ratings alike.
+_ALS_TOL = 2e-2
+_PROBIT = 1.7  # The logistic curve of this slope is close to the normal distribution function.
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Taste:
+    """Standardized ratings. A cell's variance is `noise` times its two `noise_factors`, plus its two `doubts`."""
+
+    completion: Factors | Posterior
+    noise: float
+    noise_factors: Pair
+    doubts: Pair
+    settings: dict[str, Any]
+
+    @property
+    def factors(self) -> Factors:
+        return self.completion.factors if isinstance(self.completion, Posterior) else self.completion
+
+    def product(self, scale: float = 1.0) -> Pair:
+        return self.factors.left, scale * self.factors.unit * self.factors.right
+
+    def log_odds(self) -> Pair:
+        """Factors of the log odds that a rating is above the mean of all."""
+        return self.product(_PROBIT / max(self.noise, 0.01) ** 0.5)
+
+    def half_widths(self, rows: np.ndarray, cols: np.ndarray, level: float) -> np.ndarray:
+        variance = self.noise * self.noise_factors[0][rows] * self.noise_factors[1][cols]
+        return NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance + self.doubts[0][rows] + self.doubts[1][cols])
+
+    def fold_in(self, new: Observed, runner: Runner) -> "Taste":
+        own = self.noise * doubts(np.diff(new.indptr), self.factors.mean_square, self.factors.ridge)
+        return replace(
+            self,
+            completion=self.completion.fold_in(new, runner),
+            noise_factors=(np.full(len(own), self.noise_factors[0].mean()), self.noise_factors[1]),
+            doubts=(own, self.doubts[1]),
+        )
+
+
+def sampled_taste(
+    cells: Observed, spectrum: Spectrum | None, features: Features, rank: Any, sweeps: Any, seed: int, runner: Runner
+) -> Taste:
+    rank, sweeps = (None if is_auto(value) else int(value) for value in (rank, sweeps))
+    fit = sample(cells, rank, sweeps, seed, runner, spectrum, *features)
+    return Taste(fit.completion, fit.noise, fit.noise_factors, fit.doubts, {"rank": fit.rank, "sweeps": fit.sweeps})
+
+
+def alternated_taste(
+    cells: Observed, features: Features, rank: Any, penalty: Any, sweeps: Any, seed: int, runner: Runner
+) -> Taste:
+    """`penalty` is in the units of the standardized ratings. A given number of `sweeps` is a cap.
+
+    Nothing is searched, for speed: the rank follows the number of ratings, and the penalty their noise.
+    """
+    if is_auto(rank):
+        rank = min(padded_rank(1.5 * (len(cells) / sum(cells.shape)) ** 0.5), *cells.shape)
+    stopping = Stopping(_ALS_TOL, 200 if is_auto(sweeps) else int(sweeps))
+    alternation = Alternation(cells, True, np.zeros(cells.shape[1]), stopping.tol, runner)
+    counts, fit, noise = (np.diff(cells.indptr), cells.moments.count), None, _USUAL_NOISE
+    per_noise = min(_PENALTY_PER_NOISE, 1.5 * alternation.noise_level)
+    while True:
+        used = per_noise * noise if is_auto(penalty) else float(penalty)
+        fit = alternation.fit(int(rank), used, stopping, seed, fit)
+        noise, shares = _noise(fit, counts, cells.moments.mass.sum())
+        if not is_auto(penalty) or per_noise * max(noise, 1e-4) > 0.6 * used:
+            break
+    for side, count, given in zip((fit.completion.left, fit.completion.right), counts, features, strict=True):
+        with_cold_rows(side, count, given)
+    ones = np.ones(cells.shape[0], np.float32), np.ones(cells.shape[1], np.float32)
+    settings = {"rank": fit.rank, "penalty": used, "sweeps": fit.iterations, "converged": fit.converged}
+    return Taste(fit.completion, noise, ones, (noise * shares[0], noise * shares[1]), settings)
+
+
+def _noise(fit: AlternatingFit, counts: Pair, mass: float) -> tuple[float, Pair]:
+    """The noise variance, and the `doubts` of rows and columns. The training error is too small by their mean."""
+    factors = fit.completion
+    column_squares = mean_squares(factors.left, counts[0])
+    column_squares[fit.rank] = 0
+    shares = doubts(counts[0], factors.mean_square, factors.ridge), doubts(counts[1], column_squares, fit.column_ridge)
+    spent = (counts[0] @ shares[0] + counts[1] @ shares[1]) / counts[0].sum()
+    return float(fit.squared_error / mass / max(1 - spent, 0.1)), shares
