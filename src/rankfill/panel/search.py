@@ -86,13 +86,13 @@ class Search:
         return self._latest.setdefault(name, [fold.problem.two_way for fold in self.folds])
 
     def penalty(self) -> Trial:
-        """Lower the penalty until that has twice brought nothing."""
+        """Lower the penalty until that brings nothing: twice at the top of the path, where it may start level."""
         penalties = self.problem.largest_penalty * _PENALTY_STEP ** np.arange(1, 17)
         best, idle = self.run(Method("mcnnm", float(penalties[0]))), 0
         for penalty in penalties[1:].tolist():
             trial = self.run(Method("mcnnm", penalty))
             if self.error(trial) < (1 - _WORTHWHILE) * self.error(best):
-                best, idle = trial, 0
+                best, idle = trial, 1
             elif (idle := idle + 1) == 2:
                 break
         return best

@@ -6,6 +6,7 @@ steps are as long as the observed curvature allows, and momentum restarts when i
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,13 +53,17 @@ class Descent:
     def __init__(self, pattern: Loss, seed: int, left: np.ndarray, right: np.ndarray) -> None:
         """Start from left right', which must have the form of an `Iterate`."""
         self.pattern = pattern
-        self.random = np.random.default_rng(seed)
+        self._seed = seed
         self.current = self._previous = self._iterate(left, right, np.linalg.norm(left, axis=0))
         self.basis = right
         self._safe_step = 1 / pattern.largest_weight  # Any longer step can diverge, and is checked.
         self.step = self._safe_step
         self._streak = 0
         self._last_move = 0.0
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
 
     @property
     def complete(self) -> bool:
