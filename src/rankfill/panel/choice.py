@@ -135,7 +135,7 @@ def choose(
     notes: list[str],
 ) -> Choice:
     """Settle whatever of the method, rank and penalty was left to "auto", which is None here."""
-    if name not in ("auto", "mcnnm", "factor") or (name != "auto" and (rank, penalty) != (None, None)):
+    if name not in ("auto", "mcnnm", "factor", "snn") or (name != "auto" and (rank, penalty) != (None, None)):
         return Choice(Method(name, penalty, rank))
     search = Search(fits.problem, seed, runner)
     if not search.folds:
@@ -143,8 +143,8 @@ def choose(
         return Choice(Method("did"))
     if name == "auto":
         return Blender(search, fits, importance, rank, penalty).choose(seed)
-    if name == "mcnnm":
-        best = search.penalty()
+    if name != "factor":
+        best = search.penalty() if name == "mcnnm" else search.neighbors()
     else:
         trials = search.ranks(persistent=False)
         best = trials[choose_rank(trials, np.array([search.error(trial) for trial in trials]))]

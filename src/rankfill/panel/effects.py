@@ -21,6 +21,7 @@ from rankfill.panel.result import Effects
 from rankfill.panel.study import Study, averages_of
 from rankfill.solvers.completion import Stopping
 from rankfill.solvers.interactive import Problem
+from rankfill.solvers.panel_neighbors import PanelNeighbors
 from rankfill.solvers.regression import between
 
 
@@ -110,7 +111,7 @@ def effects(
         model = fits.blended(estimator) if isinstance(estimator, Blend) else fits.model(estimator)
         counterfactual = model.predict(design.units)
         design = design.without(np.isnan(counterfactual), "whose counterfactual is not identified", notes)
-        notes += _stand_ins(design, fits, estimator.methods if isinstance(estimator, Blend) else (), method)
+        notes += _stand_ins(design, fits, estimator)
         if not model.converged:
             notes.append(
                 f"The fit did not converge in {counted(max_iter, 'iteration')}. Raise max_iter, or lower the rank."
@@ -149,16 +150,22 @@ def _stopping(method: str, tol: Any, max_iter: int, cells: int) -> Stopping:
     return Stopping(1e-5, max_iter, 1e-2) if method == "auto" else Stopping(1e-8 if cells < 30_000 else 1e-6, max_iter)
 
 
-def _stand_ins(design: Design, fits: Fits, blended: tuple[Method, ...], method: str) -> list[str]:
+def _stand_ins(design: Design, fits: Fits, estimator: Method | Blend) -> list[str]:
     """Notes on the values that were made up or borrowed on the way."""
     units, notes = design.units, []
-    for part in blended:
-        if part.name == "factor" and (lacking := np.isnan(cautious(fits.model(part), units)) & units.wanted).any():
+    for part in estimator.methods:
+        if part.persistence is not None and (lacking := np.isnan(cautious(fits.model(part), units)) & units.wanted).any():
             notes.append(
                 f"Regression stands in for the factor model in {counted(int(lacking.sum()), 'treated cell')} with "
                 f"too little untreated data for rank {part.rank}: {design.name(lacking)}."
             )
-    if {method, *(part.name for part in blended)} & {"regression", "snn", "sc", "sdid"}:
+    model = fits.model(estimator) if isinstance(estimator, Method) else None
+    if isinstance(model, PanelNeighbors) and (failed := model.checked(units)[1]).any():
+        notes.append(
+            f"{counted(int(failed.sum()), 'treated cell')} failed the span checks, though by little, and "
+            f"are in the estimate: {design.name(failed)}."
+        )
+    if {part.name for part in estimator.methods} & {"regression", "sc", "sdid"}:
         holes = between(units.seen) & ~units.seen & ~design.part(design.grid.on)
         if count := int(holes.sum()):
             notes.append(

@@ -10,6 +10,7 @@ from rankfill.core import progress
 from rankfill.core.shards import Runner
 from rankfill.solvers.completion import Stopping
 from rankfill.solvers.interactive import Interactive, Problem
+from rankfill.solvers.panel_neighbors import PanelNeighbors
 from rankfill.solvers.regression import Regression
 from rankfill.solvers.synthetic_control import SyntheticControl
 from rankfill.solvers.units import Model, Units
@@ -36,6 +37,13 @@ class Method:
     rank: int | None = None
     persistence: float | None = None
 
+    shares = (1.0,)
+
+    @property
+    def methods(self) -> tuple["Method", ...]:
+        """A method is a blend of one."""
+        return (self,)
+
     @property
     def separable(self) -> bool:
         """Whether a unit's counterfactual is the same whichever others are treated with it."""
@@ -54,12 +62,14 @@ class Method:
             return problem.factor(self.rank or 0, stopping, start)
         if self.name == "regression":
             return Regression(problem.units, problem.two_way)
+        if self.name == "snn":
+            return PanelNeighbors(problem.units, problem.two_way, self.rank or 1, strict=start is None)
         return SyntheticControl(problem.units, problem.two_way, self.name == "sdid")
 
     def refit(self, problem: Problem, stopping: Stopping, model: Any, rows: np.ndarray) -> Model:
         """Fit to a problem made of those rows of the one that gave `model`."""
         if not isinstance(model, Interactive):
-            return self.fit(problem, stopping)
+            return self.fit(problem, stopping, model)
         return self.fit(problem, stopping, model.take(rows), len(rows) / len(model.left))
 
 

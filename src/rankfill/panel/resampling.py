@@ -20,7 +20,8 @@ from rankfill.solvers.interactive import Problem
 from rankfill.solvers.units import Model, Units, members
 
 ONE_BY_ONE, GROUPS = 40, 20  # Up to so many clusters are left out one by one, and more in so many groups.
-_ITERATIONS = 100
+_ITERATIONS = 200
+_STEP = 0.015  # See `rough`. A refit that stops sooner stays near its start, and understates the error.
 _PROBES = 4000
 _PRIOR_PERIODS = 10  # A unit's own noise level counts as much as the others' once it has so many periods.
 
@@ -55,7 +56,7 @@ class Job:
     def random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])
 
-    def refit(self, rows: np.ndarray, step: float = 0.05) -> Model:
+    def refit(self, rows: np.ndarray, step: float = _STEP) -> Model:
         units = self.units.take(rows)
         return self.estimator.refit(Problem(units), rough(units, _ITERATIONS, step), self.model, rows)
 
@@ -91,7 +92,7 @@ class Measured:
 def _draw(draw: int, job: Job, bootstrap: bool, population: bool) -> tuple[np.ndarray, bool]:
     """The means after a refit: with the treated units as they are or, for the `population`, as they were drawn."""
     counts = job.counts(draw, bootstrap)
-    model, treated = job.refit(np.repeat(np.arange(len(counts)), counts), 0.5 if bootstrap else 0.05), job.treated
+    model, treated = job.refit(np.repeat(np.arange(len(counts)), counts), _STEP * (8 if bootstrap else 1)), job.treated
     if not population:
         return job.averages((treated.outcome - model.predict(treated))[treated.wanted]), model.converged
     counts = counts[job.patterns.treated]

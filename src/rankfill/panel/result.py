@@ -15,7 +15,7 @@ from rankfill.core.errors import RankfillError
 from rankfill.core.settings import check_choice, check_number
 from rankfill.panel import writing
 from rankfill.panel.diagnostics import diagnose
-from rankfill.panel.methods import Blend, Method
+from rankfill.panel.methods import Method
 from rankfill.panel.study import Study
 
 FIGURES = ("treatment", "counterfactual", "event_study", "placebos")
@@ -63,7 +63,7 @@ class Effects:
     def of(study: Study, method: str, notes: list[str]) -> "Effects":
         means, estimator, design = study.means("all"), study.choice.estimator, study.design
         att, reach = float(means.effect[0]), float(means.errors.reach(study.level)[0])
-        parts = estimator.methods if isinstance(estimator, Blend) else (estimator,)
+        parts = estimator.methods
         ranks = [getattr(study.fits.model(part), "rank", part.rank) for part in parts if part.name != "did"]
         coefficients = dict(zip(design.covariates, study.job.model.coefficients.tolist(), strict=True))
         return Effects(
@@ -130,13 +130,12 @@ class Effects:
     def candidates(self) -> pd.DataFrame:
         """Each method that was considered: its settings, placebo_error (RMSE), att and share of the estimate."""
         choice = self._study.choice
-        used = choice.estimator.methods if isinstance(choice.estimator, Blend) else (choice.estimator,)
-        return self._study.settings(list(dict.fromkeys([*choice.candidates, *used])))
+        return self._study.settings(list(dict.fromkeys([*choice.candidates, *choice.estimator.methods])))
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
         """The same for every rank and penalty that was tried."""
-        tried: list[Method] = [method for method in self._study.choice.errors if method.name in ("factor", "mcnnm")]
+        tried: list[Method] = [method for method in self._study.choice.errors if method != Method(method.name)]
         return self._study.settings(tried)
 
     @cached_property
@@ -189,8 +188,13 @@ class Effects:
         check_choice("table", name, (None, "cells", *TABLES))
         return None if name is None else getattr(self, name)
 
-    def to_json(self) -> str:
-        """The attributes, and every frame but `cells` and `treatment` as a list of rows. NaN and infinity are null."""
+    def to_json(self, table: str | None = None) -> str:
+        """The attributes, and every frame but `cells` and `treatment` as a list of rows; or the frame of that name.
+
+        NaN and infinity are null.
+        """
+        if table is not None:
+            return json.dumps(writing.plain(self._table(table)), allow_nan=False)
         names = [name for name in self.__dataclass_fields__ if not name.startswith("_")]
         return json.dumps({name: writing.plain(getattr(self, name)) for name in (*names, *TABLES)}, allow_nan=False)
 

@@ -21,7 +21,7 @@ _ENOUGH_DONORS = 120  # No further fold is fitted after so many.
 _FEWEST_DONORS = 10  # With fewer, units that are treated later lend the periods that they have.
 _ITERATIONS = 12
 _PENALTY_STEP = 0.55
-_WORTHWHILE = 0.01  # The fall in error for which a lower penalty is taken.
+_WORTHWHILE = 0.01  # The fall in error for which a further setting is taken.
 _MOST_RANK = 20
 
 
@@ -85,17 +85,23 @@ class Search:
     def _starts(self, name: str) -> list[Any]:
         return self._latest.setdefault(name, [fold.problem.two_way for fold in self.folds])
 
-    def penalty(self) -> Trial:
-        """Lower the penalty until that brings nothing: twice at the top of the path, where it may start level."""
-        penalties = self.problem.largest_penalty * _PENALTY_STEP ** np.arange(1, 17)
-        best, idle = self.run(Method("mcnnm", float(penalties[0]))), 0
-        for penalty in penalties[1:].tolist():
-            trial = self.run(Method("mcnnm", penalty))
+    def _walk(self, methods: list[Method], patience: int) -> Trial:
+        """The last method that brought something. The start gets two chances, as a path may begin level."""
+        best, chances = self.run(methods[0]), 2
+        for method in methods[1:]:
+            trial = self.run(method)
             if self.error(trial) < (1 - _WORTHWHILE) * self.error(best):
-                best, idle = trial, 1
-            elif (idle := idle + 1) == 2:
+                best, chances = trial, patience
+            elif not (chances := chances - 1):
                 break
         return best
+
+    def penalty(self) -> Trial:
+        return self._walk([Method("mcnnm", self.problem.largest_penalty * _PENALTY_STEP**k) for k in range(1, 17)], 1)
+
+    def neighbors(self) -> Trial:
+        most = int(np.clip(min(self.problem.units.outcome.shape) // 2, 1, _MOST_RANK))
+        return self._walk([Method("snn", rank=rank + 1) for rank in range(most)], 3)
 
     def ranks(self, *, persistent: bool, only: int | None = None) -> list[Trial]:
         """Raise the rank from 0 until a factor neither helps the placebos nor stands out from the noise."""

@@ -13,7 +13,7 @@ from rankfill.panel.choice import Choice, Fits
 from rankfill.panel.design import Design
 from rankfill.panel.errors import Errors
 from rankfill.panel.inference import Plan
-from rankfill.panel.methods import Blend, Method, rough
+from rankfill.panel.methods import Method, rough
 from rankfill.panel.resampling import Job, Measured, coefficient_errors
 from rankfill.solvers.interactive import Problem
 from rankfill.solvers.synthetic_control import SyntheticControl
@@ -156,11 +156,7 @@ class Study:
     def settings(self, methods: list[Method]) -> pd.DataFrame:
         """Each method's placebo error, and its estimate on the whole panel."""
         units, estimator = self.job.units, self.choice.estimator
-        shares = (
-            dict(zip(estimator.methods, estimator.shares, strict=True))
-            if isinstance(estimator, Blend)
-            else {estimator: 1.0}
-        )
+        shares = dict(zip(estimator.methods, estimator.shares, strict=True))
         rows = []
         with threads(self.n_jobs):
             for method in methods:
@@ -213,13 +209,16 @@ class Study:
         """The treated units' mean outcome and counterfactual: by period if they share one onset, else by event time."""
         units, events, after = self.job.units, self.event_time, self.means("event_time")
         steps = self.design.grid.calendar.steps[self.design.columns]
-        shown = (units.seen | units.wanted) & ~np.isnan(self.counterfactual + events)
+        shown = (units.seen | units.wanted) & ~np.isnan(events)
         averages = Averages.of(self.design.importance[shown], event_time=events[shown])
         labels = averages.labels["event_time"]
         frame = pd.DataFrame({"event_time": labels, "n": np.diff(averages.matrix.indptr)[1:]})
         frame["outcome"], frame["counterfactual"] = (
             averages(x[shown])[1:] for x in (units.outcome, self.counterfactual)
         )
+        if frame.counterfactual.isna().any() and self.leads is not None:  # The method fits no untreated cell.
+            held_out = pd.Series(self.leads.effect, self.leads.labels).reindex(labels).to_numpy()
+            frame["counterfactual"] = frame.counterfactual.fillna(frame.outcome - held_out)
         reach = pd.Series(after.errors.reach(self.level), after.labels).reindex(labels).to_numpy()
         frame["lower"], frame["upper"] = frame.counterfactual - reach, frame.counterfactual + reach
         if len(onsets := np.unique((steps - events)[shown])) == 1:
