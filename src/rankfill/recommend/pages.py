@@ -1,0 +1,88 @@
+"""The reports on a recommender."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from rankfill.core.errors import counted
+from rankfill.report.page import Page, Reportable, Section, figures
+
+if TYPE_CHECKING:
+    from rankfill.recommend.evaluation import Evaluation
+    from rankfill.recommend.recommender import Recommender
+
+_METHODS = {
+    ("bayes", False): "Ratings were modelled by Bayesian matrix factorization with learned priors.",
+    ("als", False): "Ratings were modelled by alternating least squares with biases.",
+    ("bayes", True): "Uptake was modelled by smoothing the events with their own leading singular vectors.",
+    ("als", True): "Uptake was modelled by implicit alternating least squares.",
+}
+
+
+def evaluation(result: "Evaluation") -> Page:
+    scores, lines, sections = result.scores, [], []
+    own = scores.iloc[0]
+    if "ndcg" in scores:
+        lines.append(
+            f"The lists have an NDCG of {own.ndcg:.3f}, against {scores.ndcg['popularity']:.3f} for popularity."
+        )
+        about = "NDCG is 1 if every list starts with the held-out items that its user took up and liked."
+        figure = "ranking", lambda ax: figures("rating").scores(scores.ndcg, "NDCG (higher is better)", ax)
+        sections.append(Section("Ranking", [about], figure=figure))
+    if "rmse" in scores:
+        lines.append(
+            f"Predicted ratings have an RMSE of {own.rmse:.3f}, against {scores.rmse['biases']:.3f} for biases alone."
+        )
+        figure = "rating", lambda ax: figures("rating").scores(scores.rmse, "RMSE (lower is better)", ax)
+        sections.append(Section("Predicting ratings", figure=figure))
+    about = "Recall is the share of a user's liked items on the list, and coverage the share of all items on some list."
+    sections.append(Section("Scores on held-out ratings", [about], scores.round(4).reset_index(names="method")))
+    methods = "The scores come from a separate fit to part of the table, tested on the rest."
+    return Page("Evaluation of a recommender", lines, sections, result.notes, methods)
+
+
+@dataclass(frozen=True, eq=False)
+class Recommendations(Reportable):
+    """What the command made: the `lists`, the `model`, and any `evaluation`."""
+
+    model: "Recommender"
+    lists: pd.DataFrame
+    evaluation: "Evaluation | None"
+    _json_names = ("method", "settings", "scores", "lists", "notes")
+
+    @property
+    def method(self) -> str:
+        return self.model.method
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model.settings_
+
+    @property
+    def scores(self) -> pd.DataFrame | None:
+        return self.evaluation and self.evaluation.scores.reset_index(names="method")
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.model.notes, *(self.evaluation.notes if self.evaluation else ())]
+
+    def _page(self) -> Page:
+        model, lists = self.model, self.lists
+        page = evaluation(self.evaluation) if self.evaluation else Page("", [], [], [], "")
+        listed = lists.item.value_counts().reindex(model.items_, fill_value=0).to_numpy()
+        headline = f"Listed {np.count_nonzero(listed):,} of the {counted(len(listed), 'item')} for {counted(lists.user.nunique(), 'user')}."
+        about = "The further the dark curve lies above the grey one, the more the lists lean on popular items."
+        figure = "reach", lambda ax: figures("rating").reach(model.item_counts_, listed, ax)
+        first = lists.head(30).astype({"user": object, "item": object})
+        sections = [
+            *page.sections,
+            Section("How far the lists reach", [about], figure=figure),
+            Section("The first lists", table=first),
+        ]
+        methods = f"{_METHODS[model.method, model.implicit_]} The fit was {model!r}. {page.methods}"
+        lines = [headline, *page.result]
+        return replace(
+            page, title="Recommendations", result=lines, sections=sections, notes=self.notes, methods=methods
+        )
