@@ -7,12 +7,14 @@ from datetime import date, datetime, time
 from typing import Any
 
 import pandas as pd
+import xlsxwriter
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rankfill.core.errors import RankfillError, some
 from rankfill.files.delimited import TextSource, read_delimited
 from rankfill.files.options import ReadOptions
 from rankfill.files.source import Fills, describe
+from rankfill.files.xlsx_patch import Edit, error_cells, is_xlsx, patched
 
 Grid = list[list[Any]]
 
@@ -42,8 +44,6 @@ class WorkbookSource(TextSource):
 
     def render_workbook(self, fills: Fills) -> bytes:
         """The whole workbook as .xlsx, with the filled cells coloured."""
-        from rankfill.files.xlsx_patch import Edit, is_xlsx, patched
-
         edits, grid, left = [], self.sheet.grid, self.sheet.left
         models = {j: int(self.layout.rows[self.frame.iloc[:, j].notna().argmax()]) for j in fills}
         for row, j, text, _ in self._edits(fills):
@@ -61,7 +61,7 @@ def open_sheet(data: bytes, wanted: str | None) -> Sheet:
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         chosen: Sheet | None = None
         for name in visible if wanted is None else [_sheet_named(wanted, names)]:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             if sheet.start is not None:
                 others = [other for other in visible if other != name]
                 note = f"Read the sheet {name!r}, not {some(others, len(others))}. To choose another, give --sheet."
@@ -85,7 +85,9 @@ def read_workbook(data: bytes, name: str, options: ReadOptions) -> WorkbookSourc
     source = read_delimited(text, name, options)
     header = "no header" if source.layout.header is None else f"header in row {source.layout.header + 1}"
     description = describe(name, source.frame, [f"sheet {sheet.name!r}", header])
-    source = replace(source, description=description, notes=(*sheet.notes, *source.notes))
+    errors = error_cells(data, sheet.name) if is_xlsx(data) else []
+    note = f"Read as missing, for an error such as #DIV/0!: {some(errors, len(errors))}."
+    source = replace(source, description=description, notes=(*sheet.notes, *[note] * bool(errors), *source.notes))
     return WorkbookSource(*(getattr(source, field.name) for field in fields(source)), data, sheet)  # type: ignore[call-arg]
 
 
@@ -117,7 +119,10 @@ def _typed(text: str, like: Any) -> str | float | bool:
 
 def _all_sheets(data: bytes) -> dict[str, Grid]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    return {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        for name in book.sheet_names
+    }
 
 
 def frame_workbook(frame: pd.DataFrame, fills: Fills) -> bytes:
@@ -132,8 +137,6 @@ def frame_workbook(frame: pd.DataFrame, fills: Fills) -> bytes:
 
 def new_workbook(sheets: dict[str, Grid], coloured: set[tuple[int, int]] | None = None) -> bytes:
     """Text is always written as text, and so is a whole number with more digits than a sheet keeps."""
-    import xlsxwriter
-
     stream = io.BytesIO()
     options = {"strings_to_urls": False, "default_date_format": "yyyy-mm-dd", "remove_timezone": True}
     with xlsxwriter.Workbook(stream, {**options, "in_memory": True}) as book:

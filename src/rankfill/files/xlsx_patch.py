@@ -34,12 +34,12 @@ class _Package:
     """The zip's members. One that is asked for as XML is written back from that XML."""
 
     def __init__(self, data: bytes) -> None:
-        self._zip, self.dropped = zipfile.ZipFile(io.BytesIO(data)), set[str]()
+        self.zip, self.dropped = zipfile.ZipFile(io.BytesIO(data)), set[str]()
         self._parsed: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._parsed:
-            self._parsed[name] = etree.fromstring(self._zip.read(name), etree.XMLParser(resolve_entities=False))
+            self._parsed[name] = etree.fromstring(self.zip.read(name), etree.XMLParser(resolve_entities=False))
         return self._parsed[name]
 
     def link(self, attribute: str, ending: str) -> tuple[Any, str] | None:
@@ -49,14 +49,21 @@ class _Package:
                 return link, posixpath.normpath(posixpath.join("/xl", link.get("Target"))).lstrip("/")
         return None
 
+    def sheet(self, name: str) -> str:
+        """The member that holds a sheet."""
+        entry = next(entry for entry in self[_WORKBOOK].find("{*}sheets") if entry.get("name") == name)
+        link = self.link("Id", next(value for key, value in entry.items() if key.endswith("}id")))
+        assert link is not None  # The sheet was read through it.
+        return link[1]
+
     def to_bytes(self) -> bytes:
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as out:
-            for name in (name for name in self._zip.namelist() if name not in self.dropped):
+            for name in (name for name in self.zip.namelist() if name not in self.dropped):
                 if name in self._parsed:
                     content = etree.tostring(self[name], xml_declaration=True, encoding="UTF-8", standalone=True)
                 else:
-                    content = self._zip.read(name)
+                    content = self.zip.read(name)
                 out.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
         return stream.getvalue()
 
@@ -105,14 +112,19 @@ def _numbered(children: Any, number_of: Any, name_of: Any) -> dict[int, Any]:
     return known
 
 
+def error_cells(data: bytes, sheet: str) -> list[str]:
+    """The names of the cells whose value is an error, which the reader gives as empty."""
+    package = _Package(data)
+    if b't="e"' not in package.zip.read(member := package.sheet(sheet)):
+        return []
+    return [cell.get("r", "?") for cell in package[member].iterfind(".//{*}c[@t='e']")]
+
+
 def patched(data: bytes, sheet: str, edits: list[Edit], colour: str) -> bytes:
     package = _Package(data)
-    entry = next(entry for entry in package[_WORKBOOK].find("{*}sheets") if entry.get("name") == sheet)
-    link = package.link("Id", next(value for key, value in entry.items() if key.endswith("}id")))
     style_link = package.link("Type", "styles")
-    assert link is not None  # The sheet was read through it.
     styles = None if style_link is None else _Styles(package[style_link[1]], colour)
-    table = package[link[1]].find("{*}sheetData")
+    table = package[package.sheet(sheet)].find("{*}sheetData")
     rows = _numbered(table, lambda name: int(name) - 1, lambda number: str(number + 1))
     cells: dict[int, dict[int, Any]] = {}
 

@@ -72,7 +72,8 @@ class Recommendations(Reportable):
         model, lists = self.model, self.lists
         page = evaluation(self.evaluation) if self.evaluation else Page("", [], [], [], "")
         listed = lists.item.value_counts().reindex(model.items_, fill_value=0).to_numpy()
-        headline = f"Listed {np.count_nonzero(listed):,} of the {counted(len(listed), 'item')} for {counted(lists.user.nunique(), 'user')}."
+        users = counted(lists.user.nunique(), "user")
+        headline = f"Listed {np.count_nonzero(listed):,} of the {counted(len(listed), 'item')} for {users}."
         about = "The further the dark curve lies above the grey one, the more the lists lean on popular items."
         figure = "reach", lambda ax: figures("rating").reach(model.item_counts_, listed, ax)
         first = lists.head(30).astype({"user": object, "item": object})

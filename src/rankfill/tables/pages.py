@@ -156,7 +156,8 @@ def comparison(result: "Comparison", errors: pd.DataFrame) -> Page:
         Section("Error on hidden cells", [about], figure=("errors", lambda ax: _draw().comparison(errors, ax))),
         Section("Scores", ["The bias is the mean signed miss, and the seconds include tuning."], result.scores),
     ]
-    headline = f"The best of {counted(len(errors), 'method')} over {counted(errors.shape[1], 'scenario')} was {errors.index[0]}."
+    tried = f"{counted(len(errors), 'method')} over {counted(errors.shape[1], 'scenario')}"
+    headline = f"The best of {tried} was {errors.index[0]}."
     methods = (
         f"Observed cells were hidden {counted(result.trials.repeat.nunique(), 'time')} in each scenario, and each "
         "method filled them. The methods are ordered by their mean rank."
