@@ -35,8 +35,9 @@ def test_debiasing_removes_most_of_the_bias(plain, tmp_path):
 
 
 def test_the_sampler_gains_too():
-    before, after = (rf.Recommender(debias=debias, max_iter=20).fit(CHOSEN, **FEATURES) for debias in (False, True))
-    assert abs(misses(after).mean()) < misses(before).mean()
+    before, after = (rf.Recommender(debias=debias, max_iter=20).fit(CHOSEN) for debias in (False, True))
+    assert abs(misses(after).mean()) < 0.75 * misses(before).mean()
+    assert rmse(misses(after), 0) < rmse(misses(before), 0)
     frame = after.predict(EVERY.user, EVERY.item, interval=0.9)
     assert EVERY.rating.between(frame.lower, frame.upper).mean() > 0.85
 

@@ -16,14 +16,15 @@ from rankfill.core.observed import Observed
 from rankfill.core.shards import Runner
 from rankfill.missingness.holdout import hold_out
 from rankfill.missingness.propensity import Propensity
-from rankfill.missingness.weighting import weighted_mean
+from rankfill.missingness.weighting import effective_size, weighted_mean
 from rankfill.recommend.features import with_cold_rows
 from rankfill.recommend.taste import Features, Taste
 from rankfill.solvers.factors import Factors
 from rankfill.solvers.ranking import Pair
 
 _POWERS = (0.5, 0.0, 1.0)  # Full weights are unbiased but noisy. The first stands unless another is clearly better.
-_RIDGE = 10.0  # In ratings, on the coefficients of a correction.
+# Ridges on the coefficients of a correction, in effective ratings. Weighted evidence is the less direct.
+_WEIGHTED_RIDGE, _RANDOMIZED_RIDGE = 100.0, 10.0
 
 
 @storable
@@ -68,7 +69,7 @@ def debiased(
         for power in _POWERS:
             values = [fit(_tempered(f.train, power)).completion.at(f.rows, f.cols, runner) for f in folds]
             misses = cells.values[held] - np.concatenate(values)
-            coefficients = _ridge(design, misses, weights[held])
+            coefficients = _ridge(design, misses, weights[held], _WEIGHTED_RIDGE)
             trials.append((power, coefficients, (misses - design @ coefficients) ** 2))
             advance()
     # The mean change in squared error from the first, plus its standard error.
@@ -84,7 +85,7 @@ def calibrated(taste: Taste, rows: np.ndarray, cols: np.ndarray, values: np.ndar
     """`taste`, shifted and stretched to fit standardized ratings of items that were shown at random."""
     predicted = taste.completion.at(rows, cols, runner)
     design = np.column_stack([np.ones(len(rows)), predicted - predicted.mean()])
-    shift, stretch = _ridge(design, values - predicted, np.ones(len(rows)))
+    shift, stretch = _ridge(design, values - predicted, np.ones(len(rows)), _RANDOMIZED_RIDGE)
     nothing = np.empty((len(taste.factors.left), 0)), np.empty((len(taste.factors.right), 0))
     return CorrectedTaste.of(taste, 1 + stretch, _shifted(nothing, shift - stretch * predicted.mean()))
 
@@ -94,9 +95,9 @@ def _tempered(cells: Observed, power: float) -> Observed:
     return replace(cells, weights=weights / weights.mean() if power else None)
 
 
-def _ridge(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> list[float]:
-    weighted = design.T * weights
-    return np.linalg.solve(weighted @ design + _RIDGE * np.eye(design.shape[1]), weighted @ target).tolist()
+def _ridge(design: np.ndarray, target: np.ndarray, weights: np.ndarray, ridge: float) -> list[float]:
+    weighted = design.T * weights * (effective_size(weights) / weights.sum())
+    return np.linalg.solve(weighted @ design + ridge * np.eye(design.shape[1]), weighted @ target).tolist()
 
 
 def _shifted(factors: Pair, shift: float) -> Pair:

@@ -11,7 +11,7 @@ import pandas as pd
 from rankfill.core.errors import counted, some
 from rankfill.missingness.little import LittleTest
 
-LEVEL = 0.05
+_LITTLE_LEVEL, _LEVEL = 0.05, 0.01  # Together they refute about 5% of MCAR tables.
 _SHAPES = {
     "block": "The holes form blocks: the same rows lack the same columns.",
     "staggered": "The holes are staggered: each row is observed up to its own point, or from it.",
@@ -82,7 +82,7 @@ class Diagnosis:
 
     @property
     def mcar_refuted(self) -> bool:
-        """Whether any test finds, at the 5% level, that the holes are not completely at random."""
+        """Whether Little's test, at 5%, or another, at 1%, finds that the holes are not completely at random."""
         return bool(self._evidence())
 
     @property
@@ -117,15 +117,15 @@ class Diagnosis:
         return tuple(" ".join(line.split("\n")) for line in [*lines, _MNAR])
 
     def _evidence(self) -> list[str]:
-        found = [f"Little's test has p = {self.little.p_value:.2g}"] * (self.little.p_value < LEVEL)
-        strongest = self.predictors[self.predictors.p_value < LEVEL].drop_duplicates("column").head(3)
+        found = [f"Little's test has p = {self.little.p_value:.2g}"] * (self.little.p_value < _LITTLE_LEVEL)
+        strongest = self.predictors[self.predictors.p_value < _LEVEL].drop_duplicates("column").head(3)
         found += [
             f"{some([test.predictor], 1)} predicts the holes of {some([test.column], 1)}"
             for test in strongest.itertuples()
         ]
         return found + [
             f"{trend.side} with more cells have {'higher' if trend.correlation > 0 else 'lower'} values"
-            for trend in self.trends[self.trends.p_value < LEVEL / 2].itertuples()
+            for trend in self.trends[self.trends.p_value < _LEVEL].itertuples()
         ]
 
     def summary(self, most: int = 10) -> str:
@@ -147,7 +147,7 @@ class Diagnosis:
                     "Holes by column", holed.drop(columns="part").assign(share=holed.share.map("{:.1%}".format)), most
                 ),
                 *_table("Patterns", self.patterns.assign(missing=patterns), most if self.patterns.rows[0] > 1 else 3),
-                *_table("What predicts the holes", self.predictors[self.predictors.p_value < LEVEL], most),
+                *_table("What predicts the holes", self.predictors[self.predictors.p_value < _LEVEL], most),
             ]
         if (test := self.little).df:
             lines += [
