@@ -76,9 +76,7 @@ def netflix(arguments, share=1.0):
     model = rf.Propensity().fit(mask)
     seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"| Propensity, {len(mask):,} cells | {seconds:.3g} processor s | | | | rank {model.rank_}, peak {peak:.1f} GB |"
-    )
+    print(f"| Propensity, {len(mask):,} cells | {seconds:.3g} CPU s | | | | rank {model.rank_}, peak {peak:.1f} GB |")
 
 
 def netflix_tenth(arguments):
