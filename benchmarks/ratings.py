@@ -150,5 +150,19 @@ def netflix_command(arguments):
         )
 
 
+def netflix_csv(arguments):
+    import duckdb
+
+    from rankfill.files.options import ReadOptions
+    from rankfill.files.ratings import read_ratings
+
+    with tempfile.TemporaryDirectory() as folder:
+        path, types = f"{folder}/ratings.csv", {"user": "INTEGER", "item": "INTEGER", "rating": "DOUBLE"}
+        duckdb.read_parquet(str(netflix_file(arguments))).select("user, item, rating::INTEGER AS rating").to_csv(path)
+        ours, _ = timed(lambda: len(read_ratings(path, dict.fromkeys(types), ReadOptions()).frame), 2)
+        theirs, _ = timed(lambda: len(duckdb.read_csv(path, header=True, columns=types).fetchnumpy()), 2)
+    report("reading 100 million ratings from CSV", ours, "DuckDB's typed read", theirs, "ids are checked as text")
+
+
 if __name__ == "__main__":
-    main([movielens, myfm, top_lists, libmf, netflix_als, netflix_command], __doc__)
+    main([movielens, myfm, top_lists, libmf, netflix_als, netflix_command, netflix_csv], __doc__)

@@ -76,7 +76,9 @@ class Recommendations(Reportable):
         headline = f"Listed {np.count_nonzero(listed):,} of the {counted(len(listed), 'item')} for {users}."
         about = "The further the dark curve lies above the grey one, the more the lists lean on popular items."
         figure = "reach", lambda ax: figures("rating").reach(model.item_counts_, listed, ax)
-        first = lists.head(30).astype({"user": object, "item": object})
+        first = lists[lists.user.isin(lists.user.drop_duplicates().head(10)) & (lists["rank"] <= 10)]
+        joined = first.groupby("user", sort=False).item.agg(lambda items: ", ".join(map(str, items)))
+        first = pd.DataFrame({"user": joined.index.astype(object), "items, best first": joined.to_numpy()})
         sections = [
             *page.sections,
             Section("How far the lists reach", [about], figure=figure),

@@ -85,8 +85,25 @@ def _render(page: Page, **context: Any) -> str:
 
     source = (resources.files("rankfill.report") / "page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    tools = {"cells": markup.cells, "image": _image, "most_rows": _MOST_ROWS, "version": metadata.version("rankfill")}
+    tools = {"cells": _cells, "image": _image, "most_rows": _MOST_ROWS, "version": metadata.version("rankfill")}
     return template.render(page=page, **tools, **context)
+
+
+def _cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
+    """As `markup.cells`, with the points lined up in a column whose numbers are of one size."""
+    rows, numeric = markup.cells(frame)
+    for j, (name, column) in enumerate(frame.items()):
+        texts = None
+        if column.dtype == bool:
+            texts = ["yes" if value else "no" for value in column]
+        elif numeric[j] and column.dtype.kind == "f" and name != "p_value" and (column.dropna() % 1).any():
+            largest = column.abs().max()
+            if 1e-3 < largest < min(1000, 30 * column.abs().quantile(0.25)):
+                places = 3 - max(math.floor(math.log10(largest)), 0) + (largest < 0.1)
+                texts = ["" if math.isnan(value) else f"{value:z.{places}f}" for value in column]
+        for row, text in zip(rows[1:], texts or (), strict=False):
+            row[j] = text
+    return rows, numeric
 
 
 def _image(draw: Callable[[Any], Any]) -> str:

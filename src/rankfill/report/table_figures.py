@@ -55,9 +55,13 @@ def fills(columns: list[tuple[Any, pd.Series, np.ndarray, bool]], ax: Any = None
         else:
             edges = _edges(values.dropna().to_numpy(float))
             for kind, (part, colour) in groups.items():
+                if kind == "Filled" and len(part) < 15:  # Too few for a histogram.
+                    marks = {"color": colour, "label": kind, "transform": own.get_xaxis_transform()}
+                    own.vlines(part.to_numpy(float), 0, 0.3, **marks)
+                    continue
                 style = {"histtype": "step", "linewidth": 1.4} if kind == "Filled" else {}
                 own.hist(part.to_numpy(float), edges, density=True, color=colour, label=kind, **style)
-            own.xaxis.set_major_locator(MaxNLocator(4))
+            own.xaxis.set_major_locator(MaxNLocator(4, integer=bool((edges % 1 == 0.5).all())))
         own.set_title(f"{literal(name, 22)} ({filled.sum():,})", fontsize=10)
         own.set_yticks([])
         own.tick_params(labelsize=8)
@@ -121,8 +125,8 @@ def comparison(errors: pd.DataFrame, ax: Any = None) -> Figure:
     """Methods by scenarios, shaded by how far each is from the scenario's best."""
     ax = axes(ax, "", "", (SIZE[0], 0.8 + 0.4 * len(errors)))
     excess = (errors / errors.min().clip(lower=1e-12) - 1).to_numpy()
-    colours = LinearSegmentedColormap.from_list("", ["#8fb4dd", "#ffffff"])
-    ax.imshow(excess, cmap=colours, vmin=0, vmax=0.3, aspect="auto")
+    colours = LinearSegmentedColormap.from_list("", [PALE, "#ffffff"])
+    ax.imshow(excess, cmap=colours, vmin=0, vmax=0.1, aspect="auto")
     for (i, j), error in np.ndenumerate(errors.to_numpy()):
         text = "" if np.isnan(error) else f"{error:.3f}"
         ax.text(j, i, text, ha="center", va="center", color=INK, weight="bold" if excess[i, j] <= 0 else "normal")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Places = tuple[np.ndarray, np.ndarray]  # The rows and columns of the filled cells.
 
-_MOST_BANDS, _MOST_BARS = 400, 25
+_MOST_BANDS, _MOST_BARS = 400, 15
 
 
 def _draw() -> Any:
@@ -84,8 +84,9 @@ def imputation(result: "Imputation", places: Places, headline: str) -> Page:
             "The error of numbers is their RMSE in the column's own units, and of a category the share that is "
             "wrong. A pale bar is a column in which the method is not clearly better than the mean."
         )
+        table = scores.drop(columns="better").rename(columns={"mean_error": "error of mean filling"})
         figure = "errors", lambda ax: _draw().errors(scored.head(_MOST_BARS), ax)
-        sections.append(Section("How far to trust the fills", [about], scores.drop(columns="better"), figure))
+        sections.append(Section("How far to trust the fills", [about], table, figure))
     narrower = "Fills are best guesses, so they vary less than real values do."
     sections += _fill_sections(result.data, result.columns, places, narrower)
     if result.search.error.count() > 1:
@@ -151,15 +152,16 @@ def diagnosis(result: "Diagnosis", findings: Sequence[str], level: float) -> Pag
 
 
 def comparison(result: "Comparison", errors: pd.DataFrame) -> Page:
+    scores = result.scores.round(3).dropna(axis=1, how="all")
     about = "RMSE in column standard deviations. The best in each scenario is bold, and those near it are shaded."
     sections = [
         Section("Error on hidden cells", [about], figure=("errors", lambda ax: _draw().comparison(errors, ax))),
-        Section("Scores", ["The bias is the mean signed miss, and the seconds include tuning."], result.scores),
+        Section("Scores", ["The bias is the mean signed miss, and the seconds include tuning."], scores),
     ]
     tried = f"{counted(len(errors), 'method')} over {counted(errors.shape[1], 'scenario')}"
     headline = f"The best of {tried} was {errors.index[0]}."
     methods = (
-        f"Observed cells were hidden {counted(result.trials.repeat.nunique(), 'time')} in each scenario, and each "
-        "method filled them. The methods are ordered by their mean rank."
+        f"Each scenario had {counted(result.trials.repeat.nunique(), 'random mask')} of observed cells, which every "
+        "method filled. The methods are ordered by their mean rank."
     )
     return Page("Comparison of methods", [headline], sections, result.notes, methods)
