@@ -1,6 +1,6 @@
 """The reports on a recommender."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,8 +48,8 @@ class Recommendations(Reportable):
     """What the command made: the `lists`, the `model`, and any `evaluation`."""
 
     model: "Recommender"
-    lists: pd.DataFrame
-    evaluation: "Evaluation | None"
+    lists: pd.DataFrame | None  # None where workers wrote them to a folder.
+    evaluation: "Evaluation | None" = None
     _json_names = ("method", "settings", "scores", "lists", "notes")
 
     @property
@@ -71,21 +71,20 @@ class Recommendations(Reportable):
     def _page(self) -> Page:
         model, lists = self.model, self.lists
         page = evaluation(self.evaluation) if self.evaluation else Page("", [], [], [], "")
-        listed = lists.item.value_counts().reindex(model.items_, fill_value=0).to_numpy()
-        users = counted(lists.user.nunique(), "user")
-        headline = f"Listed {np.count_nonzero(listed):,} of the {counted(len(listed), 'item')} for {users}."
-        about = "The further the dark curve lies above the grey one, the more the lists lean on popular items."
-        figure = "reach", lambda ax: figures("rating").reach(model.item_counts_, listed, ax)
-        first = lists[lists.user.isin(lists.user.drop_duplicates().head(10)) & (lists["rank"] <= 10)]
-        joined = first.groupby("user", sort=False).item.agg(lambda items: ", ".join(map(str, items)))
-        first = pd.DataFrame({"user": joined.index.astype(object), "items, best first": joined.to_numpy()})
-        sections = [
-            *page.sections,
-            Section("How far the lists reach", [about], figure=figure),
-            Section("The first lists", table=first),
-        ]
         methods = f"{_METHODS[model.method, model.implicit_]} The fit was {model!r}. {page.methods}"
-        lines = [headline, *page.result]
-        return replace(
-            page, title="Recommendations", result=lines, sections=sections, notes=self.notes, methods=methods
-        )
+        headline, sections = "The lists were written to a folder.", []
+        if lists is not None:
+            listed = lists.item.value_counts().reindex(model.items_, fill_value=0).to_numpy()
+            users = counted(lists.user.nunique(), "user")
+            headline = f"Listed {np.count_nonzero(listed):,} of the {counted(len(listed), 'item')} for {users}."
+            about = "The further the dark curve lies above the grey one, the more the lists lean on popular items."
+            figure = "reach", lambda ax: figures("rating").reach(model.item_counts_, listed, ax)
+            sections = [Section("How far the lists reach", [about], figure=figure), _first_lists(lists)]
+        return Page("Recommendations", [headline, *page.result], [*page.sections, *sections], self.notes, methods)
+
+
+def _first_lists(lists: pd.DataFrame) -> Section:
+    first = lists[lists.user.isin(lists.user.drop_duplicates().head(10)) & (lists["rank"] <= 10)]
+    joined = first.groupby("user", sort=False).item.agg(lambda items: ", ".join(map(str, items)))
+    table = pd.DataFrame({"user": joined.index.astype(object), "items, best first": joined.to_numpy()})
+    return Section("The first lists", table=table)
