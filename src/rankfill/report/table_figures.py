@@ -66,8 +66,8 @@ def fills(columns: list[tuple[Any, pd.Series, np.ndarray, bool]], ax: Any = None
         own.set_yticks([])
         own.tick_params(labelsize=8)
         own.spines["left"].set_visible(False)
-    place = "outside upper left" if ax is None else "upper left"
-    figure.legend(*own.get_legend_handles_labels(), loc=place, ncols=2, frameon=False, fontsize=9)
+    corner = "outside upper left" if ax is None else "upper left"
+    figure.legend(*own.get_legend_handles_labels(), loc=corner, ncols=2, frameon=False, fontsize=9)
     return figure
 
 
@@ -112,7 +112,8 @@ def components(numbers: np.ndarray, filled: np.ndarray, ax: Any = None) -> Figur
     standard = (numbers[rows] - numbers.mean(axis=0)) / numbers.std(axis=0)
     u, s, _ = svds(standard, 2, v0=np.linspace(1, 2, min(standard.shape)))
     scores, shares = (u * s)[:, np.argsort(-s)], np.sort(s)[::-1] ** 2 / np.square(standard).sum()
-    ax = axes(ax, *(f"Component {k + 1} ({share:.0%} of the variance)" for k, share in enumerate(shares)))
+    first, second = (f"Component {k + 1} ({share:.0%} of the variance)" for k, share in enumerate(shares))
+    ax = axes(ax, first, second)
     size = float(np.clip(6000 / len(rows), 4, 22))
     for part, colour, name in (~filled[rows], PALE, "Complete rows"), (filled[rows], RED, "Rows with fills"):
         if part.any():
