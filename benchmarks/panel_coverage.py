@@ -26,7 +26,12 @@ def study(design, seeds, **settings):
     fits = (rf.effects(panel, "unit", "time", "y", "treated", **settings) for panel in panels)
     att, lower, upper = np.transpose([(fit.att, *fit.ci) for fit in fits])
     needed = 2 * norm.ppf(0.975) * att.std(ddof=1)
-    return att.mean() - TRUTH, att.std(ddof=1), np.mean((lower <= TRUTH) & (upper >= TRUTH)), np.mean(upper - lower) / needed
+    return (
+        att.mean() - TRUTH,
+        att.std(ddof=1),
+        np.mean((lower <= TRUTH) & (upper >= TRUTH)),
+        np.mean(upper - lower) / needed,
+    )
 
 
 if __name__ == "__main__":

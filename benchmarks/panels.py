@@ -63,7 +63,9 @@ def command(arguments):
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             pd.DataFrame(staggered_panel(*shape, seed=arguments.seed)).to_csv(file.name, index=False)
             ours, theirs = (
-                timed(lambda words=words: subprocess.run([sys.executable, *words], check=True, capture_output=True), 1)[0]
+                timed(lambda words=words: subprocess.run([sys.executable, *words], check=True, capture_output=True), 1)[
+                    0
+                ]
                 for words in (["-m", "rankfill", "effects", file.name, *flags], ["-c", script, file.name])
             )
         report(f"the command, {shape[0]} x {shape[1]}, with its tests", ours, "pyfector", theirs, "")
@@ -101,14 +103,23 @@ def placebos(arguments):
 def smoking(arguments):
     """Athey et al.'s placebo experiment, on the masks for which MCPanel's errors are stored."""
     folder = arguments.data / "reference/panel"
-    states, masks = json.loads((folder / "prop99.json").read_text())["controls"], pd.read_csv(folder / "smoking_placebo_masks.csv")
-    wide = pd.read_csv(arguments.data / "data/panels/prop99.csv").pivot(index="unit", columns="time", values="y").loc[states]
+    states, masks = (
+        json.loads((folder / "prop99.json").read_text())["controls"],
+        pd.read_csv(folder / "smoking_placebo_masks.csv"),
+    )
+    wide = (
+        pd.read_csv(arguments.data / "data/panels/prop99.csv")
+        .pivot(index="unit", columns="time", values="y")
+        .loc[states]
+    )
     hidden = [np.arange(wide.shape[1]) >= np.array(kept.split(), int)[:, None] for kept in masks.n_observed_by_state]
     for method in "mcnnm", "auto":
         fits = (rf.effects(wide, treated=on, method=method, inference=None) for on in hidden)
         masks["ours"] = [np.sqrt(np.mean(fit.cells.effect[fit.cells.treated] ** 2)) for fit in fits]
         for design, rows in masks.groupby("design"):
-            print(f"| {method}, smoking, {design} | | MCPanel | | | RMSE {rows.ours.mean():.2f} against {rows.mcpanel.mean():.2f} |")
+            print(
+                f"| {method}, smoking, {design} | | MCPanel | | | RMSE {rows.ours.mean():.2f} against {rows.mcpanel.mean():.2f} |"
+            )
 
 
 if __name__ == "__main__":

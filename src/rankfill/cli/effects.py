@@ -115,7 +115,9 @@ def effects(
     form = _form(output, json=json, markdown=markdown, latex=latex)
     check_output(output, file, document=form is not None)
     if sum(map(bool, (treated, first_treated, treat))) != 1:
-        raise RankfillError("Give the treatment in one way: --treated COLUMN, --first-treated COLUMN or --treat UNIT=PERIOD.")
+        raise RankfillError(
+            "Give the treatment in one way: --treated COLUMN, --first-treated COLUMN or --treat UNIT=PERIOD."
+        )
     source = read_source(file, reading)
     common.say(source.description, *(f"Note: {note}" for note in source.notes))
 
@@ -174,6 +176,8 @@ def _onsets(pairs: tuple[str, ...]) -> dict[str, Any]:
     for pair in pairs:
         unit, _, period = (part.strip() for part in pair.rpartition("="))
         if not unit or not period or unit in onsets:
-            raise RankfillError(f"--treat takes UNIT=PERIOD, such as California=1989, once for each unit; not {pair!r}.")
+            raise RankfillError(
+                f"--treat takes UNIT=PERIOD, such as California=1989, once for each unit; not {pair!r}."
+            )
         onsets[unit] = period
     return onsets

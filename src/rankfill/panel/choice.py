@@ -2,7 +2,9 @@
 
 Placebos are untreated units, so they cannot show the bias that shrinkage brings when the treated
 units differ from them. The factor model alone has none, and it is allowed a larger placebo error
-the more they differ. But it is trusted only if it forecasts about as well as it fits.
+the more they differ. But it is trusted only if it forecasts about as well as it fits, and
+leaves noise that soon fades. The thresholds were set on simulated panels and on pretended
+treatments in real ones.
 """
 
 from dataclasses import dataclass, field
@@ -20,7 +22,9 @@ from rankfill.solvers.units import Model
 _PARSIMONY = 1.03  # A lower rank is taken while its error is within this ratio of the least.
 _GAP = 2.7  # A factor stands out if it lowers the loss this many times as much as the next one does,
 _GAP_ALLOWANCE = 1.4  # and is then kept while the error is within this ratio.
-_ALLOWANCE = 0.08  # The factor model's extra error for each standard error of imbalance, up to four.
+_ALLOWANCE = 0.12  # The factor model's extra error for each standard error of imbalance, up to four.
+_MILD, _DISTRUST = 0.4, 0.8  # Persistence beyond mild hints at factors that it lacks, and takes allowance away.
+_HANDICAPS = np.array([1.08, 1, 1.08])  # DID and MC-NNM are the more biased, so regression wins a near tie.
 _TIE = 0.1  # The range of error ratios over which a share goes from all to nothing.
 _FORECAST = (3.0, 4.5)  # Likewise for the factor model's placebo error over its residuals' size.
 _LEAST_SHARE = 0.05
@@ -89,10 +93,11 @@ class Blender:
         """The share of each of `methods`, and the factor model that was considered."""
         errors = np.sqrt(self._squares @ counts / (self._search.mass @ counts or 1))
         errors += 1e-9 * errors.max() + 1e-200  # Exact fits tie.
-        others, factors = errors[: len(self.others)], errors[len(self.others) :]
+        others, factors = errors[: len(self.others)] * _HANDICAPS, errors[len(self.others) :]
         place = choose_rank(self.factors, factors)
         ratio, residual = factors[place] / others.min(), (2 * self.factors[place].loss / self._cells) ** 0.5
         trust = float(np.interp(factors[place] / (residual + 1e-6 * errors.max()), _FORECAST, (1, 0)))
+        ratio += _DISTRUST * max((self.factors[place].method.persistence or 0) - _MILD, 0)
         if trust and ratio > 1 - _TIE / 2:
             trust *= float(np.clip((1 + _ALLOWANCE * min(self._imbalance, 4) - ratio) / _TIE + 0.5, 0, 1))
         rest = (1 - (others / others.min() - 1) / _TIE).clip(0)

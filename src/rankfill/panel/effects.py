@@ -154,7 +154,10 @@ def _stand_ins(design: Design, fits: Fits, estimator: Method | Blend) -> list[st
     """Notes on the values that were made up or borrowed on the way."""
     units, notes = design.units, []
     for part in estimator.methods:
-        if part.persistence is not None and (lacking := np.isnan(cautious(fits.model(part), units)) & units.wanted).any():
+        if (
+            part.persistence is not None
+            and (lacking := np.isnan(cautious(fits.model(part), units)) & units.wanted).any()
+        ):
             notes.append(
                 f"Regression stands in for the factor model in {counted(int(lacking.sum()), 'treated cell')} with "
                 f"too little untreated data for rank {part.rank}: {design.name(lacking)}."

@@ -58,6 +58,8 @@ class Calendar:
                 if labels[0] <= period <= labels[-1]:
                     return float(self.steps[np.searchsorted(np.array(labels), period)])
                 return -1.0 if period < labels[0] else np.inf
+            elif _numbers([_text(period)]) is not None and _numbered([_text(label) for label in labels]):
+                labels = list(_clock(labels))  # The column y2001 is the year 2001.
             *clock, own = _clock([*labels, period])
         except ValueError as error:
             raise RankfillError(
@@ -202,6 +204,6 @@ def _of_dates(dates: pd.DatetimeIndex) -> np.ndarray:
     gaps = np.diff(np.unique(seconds)) / 86400
     if len(np.unique(months)) == len(gaps) + 1 and (gaps >= 21).all():
         return np.asarray(dates.year, float) if (gaps > 330).all() and dates.year.nunique() > len(gaps) else months
-    if (dates == dates.normalize()).all() and gaps.min() == 1 and dates.dayofweek.max() < 5:
+    if (dates == dates.normalize()).all() and gaps.min() == 1 and dates.day_of_week.max() < 5:
         return np.busday_count(np.datetime64("1970-01-01"), dates.to_numpy("datetime64[D]")).astype(float)
     return seconds

@@ -18,7 +18,7 @@ from rankfill.panel.diagnostics import diagnose
 from rankfill.panel.methods import Method
 from rankfill.panel.study import Study
 
-FIGURES = ("treatment", "counterfactual", "event_study", "placebos")
+FIGURES = {"treatment": "treatment", "counterfactual": "paths", "event_study": "event_study", "placebos": "placebos"}
 TABLES = (
     *("overall", "event_study", "cumulative", "by_period", "by_cohort", "by_unit", "paths"),
     *("candidates", "sensitivity", "tests", "coefficient_table", "placebos", "synthetic_weights"),
@@ -205,15 +205,12 @@ class Effects:
         check_choice("figure", figure, FIGURES)
         roles = self._study.design.grid.roles
         words = figures.Words(str(roles.unit), str(roles.time), str(roles.outcome), self.level)
-        if figure == "treatment":
-            return figures.treatment(self.treatment, words, ax)
-        if figure == "counterfactual":
-            return figures.counterfactual(self.paths, words, ax)
-        if figure == "event_study":
-            return figures.event_study(self.event_study, words, ax)
-        if not len(self.placebos):
-            raise RankfillError('This fit has no placebos to draw. Ask for inference="placebo".')
-        return figures.placebos(self.placebos, self.att, words, ax)
+        if not len(frame := getattr(self, FIGURES[figure])):
+            reason = "its inference used none" if figure == "placebos" else "no onset of treatment is in the panel"
+            raise RankfillError(f"This fit has no {figure} figure: {reason}.")
+        if figure == "placebos":
+            return figures.placebos(frame, self.att, words, ax)
+        return getattr(figures, figure)(frame, words, ax)
 
     def save_figures(self, folder: str | os.PathLike[str], format: str = "png") -> list[Path]:
         """Write each figure that this fit has into `folder`, which is made if need be."""
@@ -222,7 +219,7 @@ class Effects:
             Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise RankfillError(f"Cannot write figures into {folder}: {error.strerror}.") from error
-        paths = [Path(folder, f"{name}.{format}") for name in FIGURES if name != "placebos" or len(self.placebos)]
+        paths = [Path(folder, f"{name}.{format}") for name, frame in FIGURES.items() if len(getattr(self, frame))]
         for path in paths:
             with replacing(path) as scratch:
                 self.plot(path.stem).savefig(scratch, format=format, dpi=200)

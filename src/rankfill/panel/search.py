@@ -21,7 +21,7 @@ _ENOUGH_DONORS = 120  # No further fold is fitted after so many.
 _FEWEST_DONORS = 10  # With fewer, units that are treated later lend the periods that they have.
 _ITERATIONS = 12
 _PENALTY_STEP = 0.55
-_WORTHWHILE = 0.01  # The fall in error for which a further setting is taken.
+_WORTHWHILE = 0.003  # The fall in error for which a further setting is taken.
 _MOST_RANK = 20
 
 

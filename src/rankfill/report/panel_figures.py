@@ -124,7 +124,10 @@ def event_study(frame: pd.DataFrame, words: Words, ax: Any = None) -> Figure:
     ax = _event_axes(ax, frame, f"Effect on {words.outcome}" + f" ({words.interval})" * bool(frame.se.notna().any()))
     ax.axhline(0, color=_INK, linewidth=0.8)
     before, thin = frame.event_time < 0, min(1.0, (45 / len(frame)) ** 0.5)
-    for part, colour, name in [(frame[before], _GREY, "Before onset (out of sample)"), (frame[~before], _BLUE, "Treated")]:
+    for part, colour, name in [
+        (frame[before], _GREY, "Before onset (out of sample)"),
+        (frame[~before], _BLUE, "Treated"),
+    ]:
         bounded = part[np.isfinite(part.lower)]
         ax.vlines(bounded.event_time, bounded.lower, bounded.upper, colour, linewidth=1.2 * thin)
         ax.plot(part.event_time, part.effect, "o", color=colour, markersize=4 * thin, label=name if len(part) else None)

@@ -103,6 +103,11 @@ class Problem:
         return self._finish(self._begin(None), 0.0, 1, True)
 
     @cached_property
+    def _exact(self) -> bool:
+        """Whether the fit of rank 0 leaves only rounding, in which a descent would find factors without end."""
+        return self.two_way.loss <= 1e-26 * np.vdot(self.units.weights, self.units.outcome**2)
+
+    @cached_property
     def largest_penalty(self) -> float:
         """The penalty from which MC-NNM is difference in differences."""
         return 1.001 * self._loss.spectral_norm(_SEED)
@@ -110,6 +115,8 @@ class Problem:
     def nuclear(
         self, penalty: float, stopping: Stopping, start: Interactive | None = None, *, certify: bool = True
     ) -> Interactive:
+        if not (start and start.rank) and self._exact:
+            return self.two_way
         descent = self._begin(start)
         descent.resize(len(descent.current.values))
         level = penalty if descent.complete else (start and start.penalty) or self.largest_penalty
@@ -118,7 +125,7 @@ class Problem:
 
     def factor(self, rank: int, stopping: Stopping, start: Interactive | None = None) -> Interactive:
         """The problem is not convex. With no `start`, this is the fit that is reached from rank 0."""
-        if not rank:
+        if not rank or (not (start and start.rank) and self._exact):
             return self.two_way
         descent = self._begin(start)
         descent.resize(rank)

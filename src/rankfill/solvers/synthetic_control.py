@@ -79,8 +79,10 @@ class SyntheticControl(DonorModel):
     def matches(self, units: Units) -> Iterator[Match]:
         net, never = self.net(units), ~self.donors.wanted.any(axis=1)
         for rows, before, after in self.cohorts(units):
-            donors = np.flatnonzero(never & self.untreated[:, np.append(before, after)].all(axis=1))
-            if not len(donors):
+            able = never & self.untreated[:, before].all(axis=1)
+            after = after[self.untreated[able][:, after].any(axis=0)]
+            donors = np.flatnonzero(able & self.untreated[:, after].all(axis=1))
+            if not (len(after) and len(donors)):
                 continue
             past, future = self.table[donors[:, None], before], self.table[donors[:, None], after].mean(axis=1)
             steps = np.diff(past)
