@@ -1,6 +1,7 @@
 """Causal panels: speed beside pyfector, and accuracy on real panels, which need `--data`."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,12 +14,15 @@ from simulate import staggered_panel
 import rankfill as rf
 
 COLUMNS = ("unit", "time", "y", "treated")
+JOBS = int(os.environ.get("OMP_NUM_THREADS", "-1"))  # rankfill reads this itself.
 
 
 def peer(panel, **settings):
     import pyfector
 
-    return timed(lambda: pyfector.fect(panel, "y", "treated", ("unit", "time"), method="mc", seed=0, **settings), 1)
+    return timed(
+        lambda: pyfector.fect(panel, "y", "treated", ("unit", "time"), method="mc", seed=0, n_jobs=JOBS, **settings), 1
+    )
 
 
 def cross_validation(arguments):
@@ -56,7 +60,7 @@ def command(arguments):
     """From a CSV file to an estimate with its interval, each in a fresh process."""
     script = (
         "import sys, pandas, pyfector; print(pyfector.fect(pandas.read_csv(sys.argv[1]), 'y', 'treated', "
-        "('unit', 'time'), method='mc', se=True, seed=0).att_avg)"
+        f"('unit', 'time'), method='mc', se=True, seed=0, n_jobs={JOBS}).att_avg)"
     )
     flags = ["--unit", "unit", "--time", "time", "--outcome", "y", "--treated", "treated"]
     for shape in (60, 30), (500, 100):
@@ -100,6 +104,27 @@ def placebos(arguments):
         print(f"| {method}, placebo error | | MC-NNM | | | {mean:.3f} of the peer's ({listed}) |")
 
 
+def references(arguments):
+    """R fect's 40 cases and synthdid on Proposition 99. The tests hold only the data that may be shipped."""
+    folder, misses = arguments.data / "reference/panel", []
+    for case in pd.read_csv(folder / "fect.csv").fillna({"covariates": "", "coefficients": ""}).itertuples():
+        settings = {"mcnnm": {"penalty": case.penalty}, "factor": {"rank": int(np.nan_to_num(case.rank))}}
+        settings = {"min_untreated": case.min_untreated, "inference": None, **settings.get(case.method, {})}
+        panel = pd.read_csv(arguments.data / "data/panels" / case.data)
+        fit = rf.effects(panel, *COLUMNS, case.covariates.split(), case.method, **settings)
+        expected = np.array([case.att, *case.coefficients.split()], float)
+        misses.append(np.abs([fit.att, *fit.coefficients.values()] / expected - 1).max())
+    print(f"| {len(misses)} fixed settings | | R fect | | | relative difference at most {max(misses):.0e} |")
+    stored = json.loads((folder / "prop99.json").read_text())["rerun"]
+    for method in "did", "sc", "sdid":
+        fit, other = (
+            rf.effects(pd.read_csv(arguments.data / "data/panels/prop99.csv"), *COLUMNS, method=method),
+            stored[method],
+        )
+        theirs = f"{other['estimate']:.2f} (se {other['se_all_38_placebos']:.2f})"
+        print(f"| {method}, Proposition 99 | | R synthdid | | | {fit.att:.2f} (se {fit.se:.2f}) against {theirs} |")
+
+
 def smoking(arguments):
     """Athey et al.'s placebo experiment, on the masks for which MCPanel's errors are stored."""
     folder = arguments.data / "reference/panel"
@@ -117,10 +142,9 @@ def smoking(arguments):
         fits = (rf.effects(wide, treated=on, method=method, inference=None) for on in hidden)
         masks["ours"] = [np.sqrt(np.mean(fit.cells.effect[fit.cells.treated] ** 2)) for fit in fits]
         for design, rows in masks.groupby("design"):
-            print(
-                f"| {method}, smoking, {design} | | MCPanel | | | RMSE {rows.ours.mean():.2f} against {rows.mcpanel.mean():.2f} |"
-            )
+            errors = f"RMSE {rows.ours.mean():.3f} against {rows.mcpanel.mean():.3f}"
+            print(f"| {method}, smoking, {design} | | MCPanel | | | {errors} |")
 
 
 if __name__ == "__main__":
-    main([cross_validation, inference, large, command, placebos, smoking], __doc__)
+    main([cross_validation, inference, large, command, references, placebos, smoking], __doc__)

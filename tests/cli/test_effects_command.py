@@ -85,5 +85,6 @@ def test_figures_show_the_frames():
 
 
 def test_the_default_loads_neither_scikit_learn_nor_matplotlib():
-    program = "import sys, rankfill.cli; rankfill.cli.main(sys.argv[1:]); assert not {'sklearn', 'matplotlib'} & set(sys.modules)"
+    program = "import sys, rankfill.cli; rankfill.cli.main(sys.argv[1:]); "
+    program += "assert not {'sklearn', 'matplotlib'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program, *TURNOUT, "--quiet"], check=True, capture_output=True)

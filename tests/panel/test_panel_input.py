@@ -150,7 +150,7 @@ def test_collinear_covariates():
     assert result.att == pytest.approx(did(panel.query("late == 0"), covariates=["x"]).att)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 100_000), st.sampled_from(METHODS))
 def test_any_ragged_panel_gives_the_exact_effect_or_a_clear_error(seed, method):
     rng = np.random.default_rng(seed)

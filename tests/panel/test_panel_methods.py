@@ -165,7 +165,7 @@ def test_promises(method):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("level", [0.0, 7.0])
 def test_a_constant_outcome_has_no_effect(method, level):
-    result = fit(additive().assign(y=level), method=method)
+    result = fit(additive().assign(y=level), method=method, draws=5)
     assert (result.att, result.se) == pytest.approx((0, 0), abs=1e-9)
     assert "Tests" in result.summary()
 

@@ -86,7 +86,7 @@ class Blender:
         moves = np.nan_to_num(self._fits.candidate(regression.method) - self._fits.candidate(did.method))
         shares, mass = weights.sum(axis=1) / weights.sum(), self._search.mass
         spread = np.square(did.sums - regression.sums).sum() / np.square(mass).sum()
-        error = np.sqrt(spread * (shares @ shares + 1 / max(len(mass), len(weights) - np.count_nonzero(shares))))
+        error = np.sqrt(spread * (shares @ shares + 1 / max(len(mass), len(weights) - int((shares > 0).sum()))))
         return abs(float(np.vdot(weights, moves))) / weights.sum() / error if error else 0.0
 
     def decide(self, counts: np.ndarray) -> tuple[np.ndarray, Trial]:
@@ -149,7 +149,7 @@ def choose(
     if name == "auto":
         return Blender(search, fits, importance, rank, penalty).choose(seed)
     if name != "factor":
-        best = search.penalty() if name == "mcnnm" else search.neighbors()
+        best = search.penalty(thorough=True) if name == "mcnnm" else search.neighbors()
     else:
         trials = search.ranks(persistent=False)
         best = trials[choose_rank(trials, np.array([search.error(trial) for trial in trials]))]

@@ -79,8 +79,8 @@ def lengthen(frame: pd.DataFrame, roles: Roles, notes: list[str]) -> tuple[pd.Da
     cells = frame.loc[:, ~frame.columns.isin([key, *carried.values()])]
     numeric = np.array([pd.to_numeric(values, errors="coerce").notna().any() for _, values in cells.items()], bool)
     if not numeric.all():
-        names = cells.columns[~numeric]
-        notes.append(f"Left out {counted(len(names), 'column')} with no numbers: {some(names, len(names))}.")
+        lost = cells.columns[~numeric]
+        notes.append(f"Left out {counted(len(lost), 'column')} with no numbers: {some(lost, len(lost))}.")
     cells = cells.loc[:, numeric]
     height, width = cells.shape
     down, across = np.repeat(np.arange(height), width), np.tile(np.arange(width), height)
@@ -89,7 +89,8 @@ def lengthen(frame: pd.DataFrame, roles: Roles, notes: list[str]) -> tuple[pd.Da
     long["outcome"], treated = cells.to_numpy().ravel(), roles.treated
     if treated is not None and not isinstance(treated, Mapping | pd.Series):
         long["treated"], treated = _wide_treatment(treated, rows, key, cells).ravel(), "treated"
-    renamed = replace(roles, unit="unit", time="time", outcome="outcome", treated=treated, **{n: n for n in carried})
+    names: dict[str, Any] = {name: name for name in ("unit", "time", "outcome", *carried)}
+    renamed = replace(roles, treated=treated, **names)
     return pd.DataFrame(long, index=frame.index[down]), renamed
 
 

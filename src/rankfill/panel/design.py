@@ -114,7 +114,8 @@ def _usable(grid: Grid, notes: list[str]) -> np.ndarray:
 def _without_collinear(design: Design, notes: list[str]) -> Design:
     """Drop each covariate that the effects and the earlier covariates explain in the untreated cells."""
     units, two_way = design.units, TwoWay(1.0 * design.units.seen)
-    kept, directions, unknown = [], [], np.zeros(units.seen.shape, bool)
+    directions: list[np.ndarray] = []
+    kept, unknown = [], np.zeros(units.seen.shape, bool)
     for place, (name, x) in enumerate(zip(design.covariates, units.covariates, strict=True)):
         rest = two_way.sweep(x - x[units.seen].mean())
         for direction in directions:

@@ -126,7 +126,7 @@ class Blend:
 
 def rough(units: Units, max_iter: int, step: float = 0.05) -> Stopping:
     """Stop once the whole fit moves by `step` noise levels: far less than a change of sample moves it."""
-    return Stopping(step / max(np.count_nonzero(units.seen), 1) ** 0.5, max_iter)
+    return Stopping(step / max(int(np.count_nonzero(units.seen)), 1) ** 0.5, max_iter)
 
 
 def _run_batch(batch: Sequence[Any], task: Callable[..., Any], *shared: Any) -> list[Any]:

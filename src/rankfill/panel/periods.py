@@ -63,7 +63,7 @@ class Calendar:
             *clock, own = _clock([*labels, period])
         except ValueError as error:
             raise RankfillError(
-                f"Cannot place {period!r} among the periods {some(labels, len(labels), 3)}. Write it as they are written."
+                f"Cannot place {period!r} among the periods {some(labels, len(labels), 3)}. Write it as they are."
             ) from error
         if not clock[0] <= own <= clock[-1]:
             return -1.0 if own < clock[0] else np.inf
@@ -163,7 +163,8 @@ def _months(texts: list[str]) -> list[int] | None:
 def _weeks(texts: list[str]) -> list[int] | None:
     found = _matches(texts, rf"{_YEAR}[-_ ]?w(?P<week>\d\d?)")
     with suppress(ValueError):
-        return found and [datetime.date.fromisocalendar(int(m["year"]), int(m["week"]), 1).toordinal() for m in found]
+        if found:
+            return [datetime.date.fromisocalendar(int(m["year"]), int(m["week"]), 1).toordinal() for m in found]
     return None
 
 

@@ -1,7 +1,6 @@
 """Placebos: untreated units that are held out of a fit and given the treated units' patterns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -28,15 +27,12 @@ class Patterns:
     def __len__(self) -> int:
         return len(self.examples)
 
-    @cached_property
-    def _seen(self) -> np.ndarray:
-        return self.units.seen.astype(np.float32)
-
-    def donors(self, kind: int, *, full: bool = True) -> np.ndarray:
-        """The rows that were untreated in most of a pattern's wanted cells or, if not `full`, in any."""
-        seen, wanted = self.units.seen[self.examples[kind]], self.units.wanted[self.examples[kind]]
-        checked = self._seen @ wanted >= (_MOST * wanted.sum() if full else 1)
-        return np.flatnonzero(checked & (2 * (self._seen @ seen) >= seen.sum()))
+    def donors(self, kinds: np.ndarray, among: np.ndarray, *, full: bool = True) -> list[np.ndarray]:
+        """For each pattern, the rows that were untreated in most of its wanted cells or, if not `full`, in any."""
+        seen, wanted = self.units.seen[self.examples[kinds]], self.units.wanted[self.examples[kinds]]
+        theirs = self.units.seen[among].T.astype(np.float32)
+        checked = wanted @ theirs >= (_MOST * wanted.sum(axis=1, keepdims=True) if full else 1)
+        return [among[able] for able in checked & (2 * (seen @ theirs) >= seen.sum(axis=1, keepdims=True))]
 
     def given(self, donors: np.ndarray, kinds: np.ndarray) -> Units:
         """Each donor as it would look under its pattern."""

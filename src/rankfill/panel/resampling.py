@@ -22,7 +22,7 @@ from rankfill.solvers.units import Model, Units, members
 ONE_BY_ONE, GROUPS = 40, 20  # Up to so many clusters are left out one by one, and more in so many groups.
 _ITERATIONS = 200
 _STEP = 0.015  # See `rough`. A refit that stops sooner stays near its start, and understates the error.
-_PROBES = 4000
+_PROBES, _PAIRS = 4000, 2_000_000  # Of a donor and a pattern: how many are tried, and looked at.
 _PRIOR_PERIODS = 10  # A unit's own noise level counts as much as the others' once it has so many periods.
 
 
@@ -49,9 +49,11 @@ class Job:
 
     @cached_property
     def pools(self) -> list[np.ndarray]:
-        """The donors of each pattern."""
-        pools = (self.patterns.donors(kind) for kind in range(len(self.patterns)))
-        return [rows if self.pool is None else rows[self.pool[rows]] for rows in pools]
+        """The donors of each pattern. In a large ragged panel, they come from a sample, never-treated units first."""
+        rows = np.arange(len(self.units)) if self.pool is None else np.flatnonzero(self.pool)
+        order = np.lexsort((self.random(8).random(len(self.units))[rows], self.ever_treated[self.clusters[rows]]))
+        among = np.sort(rows[order[: max(500, _PAIRS // len(self.patterns))]])
+        return self.patterns.donors(np.arange(len(self.patterns)), among)
 
     def random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])
@@ -59,6 +61,11 @@ class Job:
     def refit(self, rows: np.ndarray, step: float = _STEP) -> Model:
         units = self.units.take(rows)
         return self.estimator.refit(Problem(units), rough(units, _ITERATIONS, step), self.model, rows)
+
+    @property
+    def far_step(self) -> float:
+        """For a bootstrap draw, which moves the fit much further, and in a few directions for each factor."""
+        return 4 * _STEP * max(getattr(self.model, "rank", 0), 4) ** 0.5
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -92,7 +99,10 @@ class Measured:
 def _draw(draw: int, job: Job, bootstrap: bool, population: bool) -> tuple[np.ndarray, bool]:
     """The means after a refit: with the treated units as they are or, for the `population`, as they were drawn."""
     counts = job.counts(draw, bootstrap)
-    model, treated = job.refit(np.repeat(np.arange(len(counts)), counts), _STEP * (8 if bootstrap else 1)), job.treated
+    model, treated = (
+        job.refit(np.repeat(np.arange(len(counts)), counts), job.far_step if bootstrap else _STEP),
+        job.treated,
+    )
     if not population:
         return job.averages((treated.outcome - model.predict(treated))[treated.wanted]), model.converged
     counts = counts[job.patterns.treated]
@@ -115,7 +125,7 @@ def classical(job: Job, runner: Runner, draws: int | None) -> Measured:
     items = range(draws or job.groups.max() + 1)
     results = each(runner, "Refits", _draw, items, job.units.outcome.size, job, bool(draws), True)
     clusters = job.averages.distinct(job.clusters[np.nonzero(job.units.wanted)[0]])
-    return _measured(results, np.minimum(clusters, max(np.count_nonzero(~job.ever_treated), 2)) - 1, bool(draws))
+    return _measured(results, np.minimum(clusters, max(int((~job.ever_treated).sum()), 2)) - 1, bool(draws))
 
 
 def _coefficients(group: int, job: Job) -> np.ndarray:
@@ -127,9 +137,9 @@ def coefficient_errors(job: Job, runner: Runner) -> Errors:
     return Errors.of(np.array(draws), np.inf, jackknife=True)
 
 
-def _leave_out(group: int, job: Job, donors: np.ndarray, kinds: np.ndarray) -> tuple:
+def _leave_out(group: int, job: Job, donors: np.ndarray, kinds: np.ndarray, step: float) -> tuple:
     """One refit serves twice: for the means, and for the placebos of the donors that it left out."""
-    model, treated, own = job.refit(np.flatnonzero(job.groups != group)), job.treated, job.groups[donors] == group
+    model, treated, own = job.refit(np.flatnonzero(job.groups != group), step), job.treated, job.groups[donors] == group
     effects = treated.outcome - model.predict(treated)
     errors, misfits = placebo_errors(model, job.patterns, donors[own], kinds[own])
     return job.averages(effects[treated.wanted]), model.converged, errors, misfits, misfit(effects, treated.seen)
@@ -138,17 +148,21 @@ def _leave_out(group: int, job: Job, donors: np.ndarray, kinds: np.ndarray) -> t
 def with_placebos(job: Job, runner: Runner, draws: int | None, *, few: bool) -> Measured:
     """The shared error by the bootstrap or, with no `draws`, the jackknife; and units' own noise from placebos."""
     patterns, priority, size = job.patterns, job.random(4).random(len(job.units)), job.units.outcome.size
-    pools = [rows[np.argsort(priority[rows])[: max(30, _PROBES // len(patterns))]] for rows in job.pools]
+    # Where a pattern cannot try all of its donors, it starts at a place of its own, so that more of them are used.
+    most = max(30, _PROBES // len(patterns))
+    starts = priority[patterns.examples] * [len(rows) > most for rows in job.pools]
+    pools = [rows[np.argsort((priority[rows] - at) % 1)[:most]] for rows, at in zip(job.pools, starts, strict=True)]
     donors, kinds = np.concatenate(pools), np.repeat(np.arange(len(pools)), list(map(len, pools)))
-    results = each(runner, "Refits", _leave_out, range(job.groups.max() + 1), size, job, donors, kinds)
-    means, converged, errors, misfits, own_misfits = zip(*results, strict=True)
+    step = 4 * job.far_step if draws else _STEP  # Placebos alone need far less accuracy than a jackknife does.
+    results = each(runner, "Refits", _leave_out, range(job.groups.max() + 1), size, job, donors, kinds, step)
+    means, converged, error_parts, misfit_parts, own_misfits = zip(*results, strict=True)
     shared = list(zip(means, converged, strict=True))
     if draws:
         shared = each(runner, "Bootstrap draws", _draw, range(draws), size, job, True, False)
     measured = _measured(shared, len(job.ever_treated) - 1, bool(draws))
 
     order = np.argsort(np.argsort(job.groups[donors], kind="stable"))
-    errors, misfits = np.concatenate(errors)[order], np.concatenate(misfits)[order]
+    errors, misfits = np.concatenate(error_parts)[order], np.concatenate(misfit_parts)[order]
     done = ~np.isnan(errors).any(axis=1)
     errors, misfits, kinds, donors = errors[done], misfits[done], kinds[done], donors[done]
     sizes = np.bincount(kinds, minlength=len(pools))
@@ -160,13 +174,13 @@ def with_placebos(job: Job, runner: Runner, draws: int | None, *, few: bool) -> 
     own = _own_noise(job, errors, (np.cumsum(sizes) - sizes)[patterns.kinds], sizes[patterns.kinds], scales)
     count = len(np.unique(donors))
     total = Errors.of(own, count - 1, centre=False)
-    # A lone unit's placebos already hold the shared error, but the sum's do not. Counting it again errs wide.
+    # Each placebo holds a little of the shared error, but not its build-up over units. The overlap errs wide.
     total += measured.errors
     return replace(measured, errors=total, donors=count, placebos=own[:, 0])
 
 
 def _scales(before: np.ndarray, usual: np.ndarray, periods: np.ndarray, variance: float, few: bool) -> np.ndarray:
-    """Each treated unit's noise over the donors', shrunk to the treated units' mean. Few cannot show that it is less."""
+    """Each treated unit's noise over the donors', shrunk to their mean. A few cannot show that it is less."""
     known = (usual > 1e-14 * variance) & ~np.isnan(before)
     ratios, periods = np.divide(before, usual, out=np.ones(len(usual)), where=known), periods * known
     mean = periods @ ratios / periods.sum() if periods.any() else 1.0

@@ -85,19 +85,21 @@ class Search:
     def _starts(self, name: str) -> list[Any]:
         return self._latest.setdefault(name, [fold.problem.two_way for fold in self.folds])
 
-    def _walk(self, methods: list[Method], patience: int) -> Trial:
+    def _walk(self, methods: list[Method], patience: int, worthwhile: float = _WORTHWHILE) -> Trial:
         """The last method that brought something. The start gets two chances, as a path may begin level."""
         best, chances = self.run(methods[0]), 2
         for method in methods[1:]:
             trial = self.run(method)
-            if self.error(trial) < (1 - _WORTHWHILE) * self.error(best):
+            if self.error(trial) < (1 - worthwhile) * self.error(best):
                 best, chances = trial, patience
             elif not (chances := chances - 1):
                 break
         return best
 
-    def penalty(self) -> Trial:
-        return self._walk([Method("mcnnm", self.problem.largest_penalty * _PENALTY_STEP**k) for k in range(1, 17)], 1)
+    def penalty(self, *, thorough: bool = False) -> Trial:
+        """Too low a penalty costs little accuracy but much time, so only a `thorough` search follows small gains."""
+        methods = [Method("mcnnm", self.problem.largest_penalty * _PENALTY_STEP**k) for k in range(1, 17)]
+        return self._walk(methods, 2, _WORTHWHILE / 10) if thorough else self._walk(methods, 1)
 
     def neighbors(self) -> Trial:
         most = int(np.clip(min(self.problem.units.outcome.shape) // 2, 1, _MOST_RANK))
@@ -136,22 +138,20 @@ def _folds(units: Units, random: np.random.Generator) -> list[Fold]:
     kinds, counts = np.unique(
         order[((np.arange(_PATTERNS) + 0.5) / _PATTERNS * len(order)).astype(int)], return_counts=True
     )
-    pools = [patterns.donors(kind) for kind in kinds]
-    pools = [
-        p if len(p) >= _FEWEST_DONORS else patterns.donors(k, full=False) for k, p in zip(kinds, pools, strict=True)
-    ]
+    full, partial = (patterns.donors(kinds, np.arange(len(units)), full=full) for full in (True, False))
+    pools = [best if len(best) >= _FEWEST_DONORS else rest for best, rest in zip(full, partial, strict=True)]
     donors, places = np.concatenate(pools), np.repeat(np.arange(len(kinds)), list(map(len, pools)))
     everyone = np.unique(donors)
     hands = deal(units.seen[everyone].sum(axis=1), max(_FOLDS, len(everyone) // (3 * _ENOUGH_DONORS)), random)
     folds: list[Fold] = []
     for hand in range(min(_FOLDS, len(everyone))):
         held = everyone[hands == hand]
-        own, rest = np.isin(donors, held), np.setdiff1d(np.arange(len(units)), held)
-        problem, probes = Problem(units.take(rest)), patterns.given(donors[own], kinds[places[own]])
+        own, kept = np.isin(donors, held), np.setdiff1d(np.arange(len(units)), held)
+        problem, probes = Problem(units.take(kept)), patterns.given(donors[own], kinds[places[own]])
         known = probes.wanted & ~np.isnan(problem.two_way.predict(probes))
         weights = units.weights[donors[own]] * known * counts[places[own], None]
         if weights.any():
-            folds.append(Fold(problem, len(rest) / len(units), probes, np.searchsorted(held, donors[own]), weights))
+            folds.append(Fold(problem, len(kept) / len(units), probes, np.searchsorted(held, donors[own]), weights))
         if folds and np.count_nonzero(hands <= hand) >= _ENOUGH_DONORS:
             break
     return folds

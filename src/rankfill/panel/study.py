@@ -54,11 +54,10 @@ class Means:
 
     @staticmethod
     def joined(parts: list["Means"]) -> "Means":
-        columns = [
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("labels", "outcome", "counterfactual", "n")
-        ]
-        return Means(*columns, Errors.joined([part.errors for part in parts]))[np.argsort(columns[0])]  # type: ignore[call-arg, misc]
+        columns = zip(*((part.labels, part.outcome, part.counterfactual, part.n) for part in parts), strict=True)
+        labels, outcome, counterfactual, n = map(np.concatenate, columns)
+        errors = Errors.joined([part.errors for part in parts])
+        return Means(labels, outcome, counterfactual, n, errors)[np.argsort(labels)]
 
     def __getitem__(self, rows: Any) -> "Means":
         return Means(self.labels[rows], self.outcome[rows], self.counterfactual[rows], self.n[rows], self.errors[rows])
@@ -116,7 +115,7 @@ class Study:
         """Refit without some untreated cells, and measure their "effects" by label as the real ones were."""
         job, estimator = self.job, self.job.estimator
         cells = cells & job.units.seen
-        units = job.units.hiding(cells & (job.units.seen & ~cells).any(axis=1)[:, None])
+        units = job.units.hiding(cells & (job.units.seen & ~cells).any(axis=1, keepdims=True))
         if not units.wanted.any():
             return None
         model = estimator.refit(Problem(units), rough(units, 300, 0.001), job.model, np.arange(len(units)))
@@ -135,7 +134,7 @@ class Study:
     def event_time(self) -> np.ndarray:
         """For the units that are in the estimate."""
         return np.where(
-            self.job.units.wanted.any(axis=1)[:, None], self.design.part(self.design.grid.event_time), np.nan
+            self.job.units.wanted.any(axis=1, keepdims=True), self.design.part(self.design.grid.event_time), np.nan
         )
 
     @cached_property
@@ -238,12 +237,10 @@ class Study:
         design, model, rows = self.design, self.job.model, []
         periods, units = design.grid.calendar.labels[design.columns], design.grid.units[design.rows]
         for match in model.matches(self.job.units) if isinstance(model, SyntheticControl) else ():
-            sides = [
-                ("unit", units[match.donors], match.unit_weights),
-                ("time", periods[match.before], match.period_weights),
-            ]
-            for kind, labels, weights in sides[: 1 + model.differences]:  # type: ignore[attr-defined]
-                rows += [
-                    (periods[match.after[0]], kind, *pair) for pair in zip(labels, weights, strict=True) if pair[1] > 0
-                ]  # type: ignore[arg-type]
+            sides = [("unit", units[match.donors], match.unit_weights)]
+            if match.period_weights is not None:
+                sides.append(("time", periods[match.before], match.period_weights))
+            for kind, labels, weights in sides:
+                used = zip(labels[weights > 0], weights[weights > 0], strict=True)
+                rows += [(periods[match.after[0]], kind, label, weight) for label, weight in used]
         return pd.DataFrame(rows, columns=["cohort", "kind", "label", "weight"])

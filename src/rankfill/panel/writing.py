@@ -45,7 +45,7 @@ def headline(fit: "Effects", study: Study) -> list[str]:
         *lines,
         f"Method: {method}",
         f"Inference: {study.plan.describe(study.measured)}",
-        f"Panel: {counted(len(units), 'unit')} by {counted(units.seen.shape[1], 'period')}, with {' in '.join(treated)}",
+        f"Panel: {' by '.join(map(counted, units.seen.shape, ('unit', 'period')))}, with {' in '.join(treated)}",
     ]
 
 

@@ -14,9 +14,9 @@ from rankfill.solvers.linear import thin_svd
 from rankfill.solvers.pca import leap, truncate
 from rankfill.solvers.soft_impute import shrink
 from rankfill.solvers.thresholding import Descent
-from rankfill.solvers.whole import PanelDescent
 from rankfill.solvers.units import Units, members
 from rankfill.solvers.unpenalized import Unpenalized
+from rankfill.solvers.whole import PanelDescent
 
 _SEED = 0  # Of the spare directions, which steer the path and not where it ends.
 _GATHERED = 100_000

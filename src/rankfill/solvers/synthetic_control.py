@@ -24,7 +24,7 @@ def simplex_weights(columns: np.ndarray, target: np.ndarray, zeta: float, *, int
     system = np.vstack([gaps / size, np.ones(gaps.shape[1])])
     goal = np.append(np.zeros(len(gaps)), 1.0)
     if len(system) > system.shape[1] + 1:
-        upper = np.linalg.qr(np.column_stack([system, goal]), "r")
+        upper = np.asarray(np.linalg.qr(np.column_stack([system, goal]), "r"))
         system, goal = upper[:, :-1], upper[:, -1]
     ridge = max(zeta**2 * len(target) / size**2, 1e-18)
     weights = _by_pivots(system, goal, ridge) if ridge > _FIRM else None

@@ -53,7 +53,8 @@ class PanelDescent(Descent):
         if self._whole:
             return False
         side = min(self.pattern.shape)
-        self._whole = side <= _NARROW or 3 * rank > side
+        outgrown = rank > self.basis.shape[1] >= side / 16  # The rank is still rising, and will likely go on.
+        self._whole = side <= _NARROW or 3 * rank > side or (outgrown and rank > 16)
         return self._whole or super().resize(rank, directions)
 
     def _thresholded(self, residuals: Cells, momentum: float, penalty: float, rank: int) -> Any:
