@@ -19,6 +19,7 @@ SPELLINGS = {
     "dates": [month.start_time.date() for month in MONTHS],
     "working days": pd.bdate_range("2020-01-01", periods=14),
     "hours": pd.date_range("2020-01-01 20:00", periods=14, freq="h", tz="Asia/Tokyo"),
+    "day numbers": [month.start_time.toordinal() for month in MONTHS],
     "periods": QUARTERS,
     "yyyymm": MONTHS.strftime("%Y%m").astype(int),
     "weeks": [day.strftime("%G-W%V") for day in pd.date_range("2020-11-02", periods=14, freq="7D")],

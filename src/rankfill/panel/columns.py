@@ -119,7 +119,7 @@ class Rows:
             )
             frame, unit, time = frame[~nameless], unit[~nameless], time[~nameless]
         if not len(frame):
-            raise RankfillError("The panel has no rows.")
+            raise RankfillError(" ".join(["The panel has no rows.", *notes]))
         self.frame, self.unit, self.time = frame, unit, time
 
     def refuse(self, wrong: np.ndarray, problem: str, remedy: str, values: pd.Series | None = None) -> None:

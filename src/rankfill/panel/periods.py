@@ -81,8 +81,8 @@ def _naive(value: Any) -> pd.Timestamp:
 def _steps(ticks: np.ndarray) -> np.ndarray:
     """Whole numbers of the longest interval that divides every gap; failing that, of the shortest gap."""
     gaps = np.diff(ticks)
-    if not len(gaps):
-        return np.zeros(1, np.int64)
+    if not len(gaps) or gaps.max() <= 1.12 * gaps.min():  # Months that are counted in days are even too.
+        return np.arange(len(ticks))
     whole = (gaps == gaps.round()).all() and gaps.max() < 2**53
     counts = gaps / (np.gcd.reduce(gaps.astype(np.int64)) if whole else gaps.min())
     return np.append(0, np.cumsum(counts.round().clip(1, 2**40))).astype(np.int64)
