@@ -2,7 +2,9 @@
 
 Placebos are untreated units, so they cannot show the bias that shrinkage brings when the treated
 units differ from them. The factor model alone has none, and it is allowed a larger placebo error
-the more they differ. But it is trusted only if it forecasts about as well as it fits.
+the more they differ. But it is trusted only if it forecasts about as well as it fits, and
+leaves noise that soon fades. The thresholds were set on simulated panels and on pretended
+treatments in real ones.
 """
 
 from dataclasses import dataclass, field
@@ -20,7 +22,9 @@ from rankfill.solvers.units import Model
 _PARSIMONY = 1.03  # A lower rank is taken while its error is within this ratio of the least.
 _GAP = 2.7  # A factor stands out if it lowers the loss this many times as much as the next one does,
 _GAP_ALLOWANCE = 1.4  # and is then kept while the error is within this ratio.
-_ALLOWANCE = 0.08  # The factor model's extra error for each standard error of imbalance, up to four.
+_ALLOWANCE = 0.12  # The factor model's extra error for each standard error of imbalance, up to four.
+_MILD, _DISTRUST = 0.4, 0.8  # Persistence beyond mild hints at factors that it lacks, and takes allowance away.
+_HANDICAPS = np.array([1.08, 1, 1.08])  # DID and MC-NNM are the more biased, so regression wins a near tie.
 _TIE = 0.1  # The range of error ratios over which a share goes from all to nothing.
 _FORECAST = (3.0, 4.5)  # Likewise for the factor model's placebo error over its residuals' size.
 _LEAST_SHARE = 0.05
@@ -82,17 +86,18 @@ class Blender:
         moves = np.nan_to_num(self._fits.candidate(regression.method) - self._fits.candidate(did.method))
         shares, mass = weights.sum(axis=1) / weights.sum(), self._search.mass
         spread = np.square(did.sums - regression.sums).sum() / np.square(mass).sum()
-        error = np.sqrt(spread * (shares @ shares + 1 / max(len(mass), len(weights) - np.count_nonzero(shares))))
+        error = np.sqrt(spread * (shares @ shares + 1 / max(len(mass), len(weights) - int((shares > 0).sum()))))
         return abs(float(np.vdot(weights, moves))) / weights.sum() / error if error else 0.0
 
     def decide(self, counts: np.ndarray) -> tuple[np.ndarray, Trial]:
         """The share of each of `methods`, and the factor model that was considered."""
         errors = np.sqrt(self._squares @ counts / (self._search.mass @ counts or 1))
         errors += 1e-9 * errors.max() + 1e-200  # Exact fits tie.
-        others, factors = errors[: len(self.others)], errors[len(self.others) :]
+        others, factors = errors[: len(self.others)] * _HANDICAPS, errors[len(self.others) :]
         place = choose_rank(self.factors, factors)
         ratio, residual = factors[place] / others.min(), (2 * self.factors[place].loss / self._cells) ** 0.5
         trust = float(np.interp(factors[place] / (residual + 1e-6 * errors.max()), _FORECAST, (1, 0)))
+        ratio += _DISTRUST * max((self.factors[place].method.persistence or 0) - _MILD, 0)
         if trust and ratio > 1 - _TIE / 2:
             trust *= float(np.clip((1 + _ALLOWANCE * min(self._imbalance, 4) - ratio) / _TIE + 0.5, 0, 1))
         rest = (1 - (others / others.min() - 1) / _TIE).clip(0)
@@ -144,7 +149,7 @@ def choose(
     if name == "auto":
         return Blender(search, fits, importance, rank, penalty).choose(seed)
     if name != "factor":
-        best = search.penalty() if name == "mcnnm" else search.neighbors()
+        best = search.penalty(thorough=True) if name == "mcnnm" else search.neighbors()
     else:
         trials = search.ranks(persistent=False)
         best = trials[choose_rank(trials, np.array([search.error(trial) for trial in trials]))]

@@ -24,7 +24,7 @@ def simplex_weights(columns: np.ndarray, target: np.ndarray, zeta: float, *, int
     system = np.vstack([gaps / size, np.ones(gaps.shape[1])])
     goal = np.append(np.zeros(len(gaps)), 1.0)
     if len(system) > system.shape[1] + 1:
-        upper = np.linalg.qr(np.column_stack([system, goal]), "r")
+        upper = np.asarray(np.linalg.qr(np.column_stack([system, goal]), "r"))
         system, goal = upper[:, :-1], upper[:, -1]
     ridge = max(zeta**2 * len(target) / size**2, 1e-18)
     weights = _by_pivots(system, goal, ridge) if ridge > _FIRM else None
@@ -79,8 +79,10 @@ class SyntheticControl(DonorModel):
     def matches(self, units: Units) -> Iterator[Match]:
         net, never = self.net(units), ~self.donors.wanted.any(axis=1)
         for rows, before, after in self.cohorts(units):
-            donors = np.flatnonzero(never & self.untreated[:, np.append(before, after)].all(axis=1))
-            if not len(donors):
+            able = never & self.untreated[:, before].all(axis=1)
+            after = after[self.untreated[able][:, after].any(axis=0)]
+            donors = np.flatnonzero(able & self.untreated[:, after].all(axis=1))
+            if not (len(after) and len(donors)):
                 continue
             past, future = self.table[donors[:, None], before], self.table[donors[:, None], after].mean(axis=1)
             steps = np.diff(past)
