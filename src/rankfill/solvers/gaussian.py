@@ -1,0 +1,218 @@
+"""EM for a Gaussian with a ridge, and for mixtures whose covariances are shrunk toward that Gaussian's.
+
+Rows are dense and standardized, with NaN in their holes. Holes are listed row by row.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill.core.archive import storable
+from rankfill.core.shards import Runner
+from rankfill.kernels import gaussian as kernels
+from rankfill.kernels.vector import LANES, padded
+from rankfill.solvers.completion import Stopping
+from rankfill.solvers.warp import Warp
+
+_LEAST_RIDGE = 1e-8
+_NORMAL_TAILS = 1e9  # Student's t with so many degrees of freedom is the normal distribution.
+_MIXTURE_TAILS = 20.0
+_MIXTURE_STEPS = 8  # Stopping early keeps the mixtures of an average unlike each other.
+_WORK_A_SHARD = 4e6
+
+
+class Ridge(NamedTuple):
+    """What is added to a column's variance: `flat`, plus `rows` rows' worth of the part that is unexplained.
+
+    The second kind fades where columns determine each other, so it can tame noise without blurring that.
+    """
+
+    flat: float
+    rows: float = 0.0
+
+
+RIDGES = (Ridge(0, 0.5), Ridge(0, 4), Ridge(0, 12), Ridge(0.003, 30), *map(Ridge, (0.03, 0.1, 0.3, 1.0)))
+
+
+def _lanes(*shape: int) -> np.ndarray:
+    return padded(math.prod(shape), LANES).reshape(*shape, LANES)
+
+
+def _across_lanes(parameters: np.ndarray) -> np.ndarray:
+    result = _lanes(len(parameters) // LANES, *parameters.shape[1:])
+    np.moveaxis(result, -1, 1)[:] = parameters.reshape(-1, LANES, *parameters.shape[1:])
+    return result
+
+
+def _one_by_one(parameters: np.ndarray) -> np.ndarray:
+    return np.moveaxis(parameters, -1, 1).reshape(-1, *parameters.shape[1:-1])
+
+
+def work_a_row(width: int, holes: np.ndarray) -> float:
+    """About the vector operations that one row of an E step takes, given each row's number of holes."""
+    return float(300 + width**2 + np.mean(holes * (2.0 * width + holes**2.0 / 2)))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Mixtures that are worked on together. See `kernels.gaussian.condition` for the fields."""
+
+    means: np.ndarray
+    precisions: np.ndarray
+    heights: np.ndarray
+    starts: np.ndarray
+    tails: float
+
+    @staticmethod
+    def of(means: np.ndarray, covariances: np.ndarray, shares: np.ndarray, starts: np.ndarray, tails: float) -> "Bank":
+        precisions, log_determinants = _across_lanes(covariances), _lanes(len(means) // LANES)
+        kernels.invert(precisions, _lanes(means.shape[1] + 2), log_determinants)
+        return Bank(_across_lanes(means), precisions, np.log(shares) - log_determinants.ravel() / 2, starts, tails)
+
+    def conditionals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each hole under each mixture."""
+        means, squares = self._condition(rows, np.zeros(0))[-1]
+        return means, (squares - means**2).clip(0)
+
+    def sums(self, shard: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, ...]:
+        """The E step on some rows and their weights."""
+        return self._condition(*shard)[:-1]
+
+    def pooled(self, sums: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each component's mass, mean and scatter matrix (the lower triangle), from the shards' sums."""
+        masses, firsts, seconds = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+        firsts = _one_by_one(firsts)
+        moves = firsts / (masses[1, :, None] + 1e-12)
+        return masses[0], _one_by_one(self.means) + moves, _one_by_one(seconds) - firsts[:, :, None] * moves[:, None]
+
+    def _condition(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        blocks, width, _ = self.means.shape
+        scratch = np.empty(width + 1, np.int64), _lanes(width + 2), _lanes(blocks, width), _lanes(blocks, width, width)
+        learning, count = blocks * bool(len(weights)), blocks * LANES
+        moments = np.zeros((2, 0 if learning else np.count_nonzero(np.isnan(rows)), len(self.starts) - 1))
+        results = np.zeros((2, count)), _lanes(learning, width), _lanes(learning, width, width), moments
+        parameters = self.means, self.precisions, self.heights, self.starts, self.tails
+        kernels.condition(rows, weights, *parameters, *scratch, np.zeros((3, count)), *results)
+        return results
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Mixtures:
+    """The average of some mixtures, for rows in the units that `warp` takes."""
+
+    warp: Warp
+    banks: tuple[Bank, ...]
+
+    def each(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each hole under each mixture."""
+        warped = self.warp.apply(rows)
+        means, variances = map(np.hstack, zip(*(bank.conditionals(warped) for bank in self.banks), strict=True))
+        return self.warp.restore(means, variances, np.nonzero(np.isnan(rows))[1])
+
+    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The mean and variance of each hole."""
+        means, variances = self.each(rows)
+        return means.mean(axis=1), variances.mean(axis=1) + means.var(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianFit:
+    """A Gaussian for each of eight ridges. `mean`, `covariance`, `precision` and `filled` are the first in use."""
+
+    bank: Bank
+    covariances: np.ndarray
+    iterations: int
+    converged: bool
+
+    def only(self, lane: int) -> "GaussianFit":
+        return replace(self, bank=replace(self.bank, starts=np.array([lane, lane + 1])))
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.bank.means[0, :, self.bank.starts[0]]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        lower = self.covariances[self.bank.starts[0]]
+        return np.tril(lower) + np.tril(lower, -1).T
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.bank.precisions[0, :, :, self.bank.starts[0]]
+
+
+def filled(bank: Bank, rows: np.ndarray) -> np.ndarray:
+    """A copy of `rows` with the conditional means of the bank's first mixture in its holes."""
+    result = rows.copy()
+    result[np.isnan(rows)] = bank.conditionals(rows)[0][:, 0]
+    return result
+
+
+def fit_gaussian(
+    rows: np.ndarray, weights: np.ndarray, ridges: Sequence[Ridge], stopping: Stopping, runner: Runner
+) -> GaussianFit:
+    """EM for one ridge or eight, until no entry of a mean or covariance moves by more than the tolerance."""
+    (height, width), seen, diagonal = rows.shape, ~np.isnan(rows), np.arange(rows.shape[1])
+    flat, worth = np.broadcast_to(np.array(ridges, float), (LANES, 2)).T[:, :, None]
+    counts = seen.sum(axis=0)
+    flat, worth = flat * counts / height + _LEAST_RIDGE, np.minimum(worth, counts / 5) / height
+    pieces = int(np.clip(height * work_a_row(width, width - seen.sum(axis=1)) / _WORK_A_SHARD, 1, min(16, height)))
+    shards = list(zip(np.array_split(rows, pieces), np.array_split(weights, pieces), strict=True))
+
+    means, covariances = np.zeros((LANES, width)), np.tile(_pairwise_covariance(rows, seen), (LANES, 1, 1))
+    unexplained, change, iterations = np.ones((LANES, width)), np.inf, 0
+    while True:
+        bank = Bank.of(means, covariances, np.ones(LANES), np.arange(LANES + 1), _NORMAL_TAILS)
+        unexplained, earlier = 1 / bank.precisions[0, diagonal, diagonal].T, unexplained
+        # Nearly collinear columns go on improving long after the covariances seem to have settled.
+        converged = max(change, 0.02 * np.abs(np.log(unexplained / earlier)).max()) <= stopping.tol_after(iterations)
+        if converged or iterations == stopping.max_iter:
+            return GaussianFit(bank, covariances, iterations, bool(converged))
+        masses, new_means, scatters = bank.pooled(runner.map(bank.sums, shards))
+        scatters /= masses[:, None, None]
+        scatters[:, diagonal, diagonal] += flat + worth * unexplained
+        change = max(np.abs(new_means - means).max(), np.abs(np.tril(scatters - covariances)).max())
+        means, covariances, iterations = new_means, scatters, iterations + 1
+
+
+def _pairwise_covariance(rows: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """A start: each pair's covariance over its shared rows, with the eigenvalues that noise made small raised."""
+    zeroed, shown = np.where(seen, rows, 0), seen.astype(float)
+    values, vectors = np.linalg.eigh(zeroed.T @ zeroed / (shown.T @ shown + 1))
+    return vectors * values.clip(0.02 + max(0, -values[0])) @ vectors.T
+
+
+def fit_mixtures(
+    sizes: Sequence[int], rows: np.ndarray, weights: np.ndarray, base: GaussianFit, random: np.random.Generator
+) -> Bank:
+    """Mixtures of these numbers of components, which add up to whole vectors, each from its own random start."""
+    (height, width), starts, diagonal = rows.shape, np.cumsum([0, *sizes]), np.arange(rows.shape[1])
+    complete, covariance = filled(base.bank, rows), base.covariance
+    members = np.vstack([_clusters(complete, size, random) for size in sizes])
+    masses = members.sum(axis=1) * 1.0
+    means = members @ complete / np.maximum(masses, 1)[:, None]
+    scatters = np.array([(part := complete[own] - mean).T @ part for own, mean in zip(members, means, strict=True)])
+    strength = 1 + width / 10  # Of the prior, in rows.
+    for step in range(_MIXTURE_STEPS + 1):
+        within = (np.add.reduceat(scatters, starts[:-1]) + strength * covariance) / (height + strength)
+        scatters += strength * (0.25 * covariance + 0.6 * np.repeat(within, sizes, axis=0))
+        scatters[:, diagonal, diagonal] += 3 / np.diag(base.precision)
+        bank = Bank.of(means, scatters / (masses + strength)[:, None, None], masses + 0.5, starts, _MIXTURE_TAILS)
+        if step < _MIXTURE_STEPS:
+            masses, means, scatters = bank.pooled([bank.sums((rows, weights))])
+    return bank
+
+
+def _clusters(rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """A mask of the rows of each cluster, after two steps of k-means on randomly weighted columns."""
+    rows = rows * random.random(rows.shape[1])
+    centres = rows[random.choice(len(rows), count, replace=count > len(rows))]
+    for _ in range(2):
+        members = np.arange(count)[:, None] == (np.square(centres).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1)
+        centres = members @ rows / np.maximum(members.sum(axis=1), 1)[:, None]
+    return members
