@@ -1,7 +1,20 @@
 """rankfill impute."""
 
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
 from rankfill.cli.shared import COMMON, READING, Common, File, Output, Reading
 from rankfill.core.errors import RankfillError
+
+if TYPE_CHECKING:
+    from rankfill.files.source import Source
+
+Columns = Annotated[list[str] | None, Parameter(group="Columns")]
+_SEVERAL = Parameter(group="Multiple imputation")
 
 
 def impute(
@@ -15,10 +28,18 @@ def impute(
     k: int | None = None,
     whole_numbers: bool = True,
     cells: str | None = None,
+    scores: str | None = None,
+    level: float | None = None,
+    role: Columns = None,
+    bounds: Columns = None,
+    use: Columns = None,
+    fill: Columns = None,
+    multiple: Annotated[int | None, _SEVERAL, Parameter(alias="-m")] = None,
+    shift: Annotated[list[str] | None, _SEVERAL] = None,
     reading: Reading = READING,
     common: Common = COMMON,
 ) -> None:
-    """Fill the holes in a table's numeric columns, and say how far to trust the result.
+    """Fill the holes in a table's numbers and categories, and say how far to trust the result.
 
     Example: `rankfill impute examples/data/penguins.csv -o filled.csv`
 
@@ -29,9 +50,9 @@ def impute(
     output
         Where the filled table goes. The default is standard output.
     method
-        One of auto, mean, pca, softimpute, als and neighbors.
+        One of auto, mean, median, mode, gaussian, pca, softimpute, als, bayes, neighbors and snn.
     rank
-        For pca and als. The default is chosen on held-out cells, like the next two.
+        For the low-rank methods. The default is chosen on held-out cells, like the next two.
     penalty
         For softimpute and als.
     k
@@ -39,26 +60,118 @@ def impute(
     whole_numbers
         Round the fills of a column that holds only whole numbers.
     cells
-        A file for the list of filled cells, with 90% intervals. Its rows count from 0.
+        A file for the list of filled cells, with intervals and probabilities. Its rows count from 0.
+    scores
+        A file for every column's role and held-out error.
+    level
+        The coverage of those intervals. The default is 0.9.
+    role
+        COLUMN=ROLE, one of number, whole, category, id, text and date. Repeat this flag and the next three as needed.
+    bounds
+        COLUMN=LOWER:UPPER. Either end may be left out.
+    use
+        A column that informs the others. The default is all the numbers and categories.
+    fill
+        A column to fill, with the same default.
+    multiple
+        Draw so many completed tables. With -o out.csv they are out_1.csv and so on; on standard output they are
+        stacked, with their number in a first column.
+    shift
+        COLUMN=AMOUNT, added to that column's draws, to see how far a conclusion rests on missingness at random.
     """
     from rankfill.files.read import read_source
     from rankfill.files.write import check_outputs, write_filled, write_frame
 
-    check_outputs([output or "-", cells], [file])
+    settings = {name: value for name, value in {"rank": rank, "penalty": penalty, "k": k}.items() if value is not None}
+    single = {"method": None if method == "auto" else method, "cells": cells, "scores": scores, "level": level}
+    if multiple is not None and (given := [name for name, value in (single | settings).items() if value is not None]):
+        raise RankfillError(f"--{given[0]} does not apply to --multiple. See rankfill impute --help.")
+    if multiple is None and shift:
+        raise RankfillError("--shift applies to multiple imputation. Add --multiple 20.")
+    outputs = [output or "-"] if multiple is None else _numbered(output, multiple)
+    check_outputs([*outputs, cells, scores], [file])
     source = read_source(file, reading)
     common.say(source.description, *(f"Note: {note}" for note in source.notes))
+
+    roles = _by_column("role", [f"{name}=text" for name in reading.text] + (role or []), source, _role)
+    options = {"roles": roles, "bounds": _by_column("bounds", bounds, source, _ends)}
+    options |= {"use": _columns(use, source), "fill": _columns(fill, source), "whole_numbers": whole_numbers}
+    options |= {"n_jobs": common.threads, "progress": not common.quiet}
+    if multiple is not None:
+        from rankfill.tables.multiple import impute_multiple
+
+        shifts = _by_column("shift", shift, source, float)
+        tables = impute_multiple(source.frame, multiple, shift=shifts, random_state=common.seed, **options)
+        _write_several(source, tables, outputs)
+        return common.say(tables.summary())
 
     from rankfill.estimators.methods import estimator_for
     from rankfill.tables.impute import impute
 
     estimator = estimator_for(method, common.seed, common.threads)
-    for name, value in {"rank": rank, "penalty": penalty, "k": k}.items():
-        if value is not None:
-            if name not in estimator.get_params():
-                raise RankfillError(f"--{name} does not apply to --method {method}. See rankfill impute --help.")
-            estimator.set_params(**{name: value})
-    result = impute(source.frame, estimator, whole_numbers, n_jobs=common.threads, progress=not common.quiet)
+    if unknown := settings.keys() - estimator.get_params():
+        raise RankfillError(f"--{min(unknown)} does not apply to --method {method}. See rankfill impute --help.")
+    result = impute(source.frame, estimator.set_params(**settings), level=0.9 if level is None else level, **options)
     write_filled(source, result.data, output)
     if cells is not None:
         write_frame(result.cells, cells)
+    if scores is not None:
+        write_frame(result.columns[["column", "role", "used", "filled"]].merge(result.scores, how="left"), scores)
     common.say(result.summary())
+
+
+def _numbered(output: str | None, count: int) -> list[str]:
+    """The files of the completed tables, or standard output alone."""
+    if count < 1:
+        raise RankfillError(f"--multiple must be 1 or more, not {count}.")
+    if output in (None, "-", "/dev/stdout"):
+        return ["-"]
+    if Path(output).is_dir():
+        return [output]  # It is refused as any folder is.
+    stem, extension = re.split(r"(?=(?:\.\w+)?(?:\.gz)?$)", output, maxsplit=1)
+    return [f"{stem}_{number:0{len(str(count))}}{extension}" for number in range(1, count + 1)]
+
+
+def _write_several(source: "Source", tables: list[Any], outputs: list[str]) -> None:
+    import pandas as pd
+
+    from rankfill.files.write import write_filled, write_frame
+
+    if outputs != ["-"]:
+        for table, output in zip(tables, outputs, strict=True):
+            write_filled(source, table, output)
+        return
+    name = "imputation"
+    while name in source.frame:
+        name = f"_{name}"
+    write_frame(pd.concat(dict(enumerate(tables, start=1)), names=[name]).reset_index(level=0), None)
+
+
+def _columns(names: list[str] | None, source: "Source") -> Any:
+    from rankfill.files.columns import find_column
+
+    return names and [find_column(name, list(source.frame.columns)) for name in names]
+
+
+def _by_column(flag: str, pairs: list[str] | None, source: "Source", parse: Callable[[str], Any]) -> Any:
+    result = {}
+    for pair in pairs or ():
+        name, equals, text = pair.rpartition("=")
+        try:
+            value = parse(text) if equals else None
+        except ValueError:
+            value = None
+        if value is None:
+            form = {"role": "ROLE", "bounds": "LOWER:UPPER", "shift": "AMOUNT"}[flag]
+            raise RankfillError(f"--{flag} takes COLUMN={form}, not {pair!r}.")
+        result[_columns([name], source)[0]] = value
+    return result
+
+
+def _role(text: str) -> str:
+    return "whole number" if text == "whole" else text
+
+
+def _ends(text: str) -> tuple[float | None, float | None]:
+    lower, upper = (float(end) if end.strip() else None for end in text.split(":"))
+    return lower, upper

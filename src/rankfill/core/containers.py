@@ -1,7 +1,8 @@
 """The containers that users bring: reading their numbers, and giving them back with the holes filled."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,14 @@ from rankfill.core.observed import Observed
 
 DENSE_LIMIT = 100_000_000  # Cells: 0.8 GB.
 
+Labels = dict[int, tuple[np.ndarray, list[Any]]]  # By column position: some rows, and the levels that they get.
+
 
 class Container:
     """A user's matrix or table. Its numeric columns are the matrix; any others are only carried along."""
 
     sparse = False
+    groups: np.ndarray | None = None  # Where several columns stand for one category: which each belongs to.
 
     def __init__(self, original: Any, shape: tuple[int, int]) -> None:
         self.original = original
@@ -24,16 +28,32 @@ class Container:
         self.row_labels: Sequence[Any] = range(shape[0])
         self.names: Sequence[Any] = range(shape[1])  # Of the numeric columns.
         self.other_names: Sequence[Any] = ()
+        self.all_names: Sequence[Any] = range(shape[1])
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The positions of the numeric columns among all."""
+        return np.arange(self.shape[1])
+
+    def kinds(self) -> list[str]:
+        """How each of all the columns is stored: number, boolean, categorical, date, text or other."""
+        return ["number"] * self.shape[1]
+
+    def factorize(self, place: int) -> tuple[np.ndarray, list[Any]]:
+        """The distinct values of any column, after the position of each cell's among them, or -1 for a hole."""
+        column = self.numbers()[:, np.searchsorted(self.places, place)]
+        levels = np.unique(column[~np.isnan(column)])
+        return np.where(np.isnan(column), -1, np.searchsorted(levels, column)), levels.tolist()
 
     def numbers(self) -> np.ndarray:
         """The numeric columns as float64 with NaN in the holes. Not to be written to."""
         raise NotImplementedError
 
-    def restore(self, filled: np.ndarray, keep_types: bool = True) -> Any:
-        """A copy of the original with its holes taken from `filled`.
+    def restore(self, filled: np.ndarray, keep_types: bool = True, labels: Labels | None = None) -> Any:
+        """A copy of the original with its holes taken from `filled`, and in a frame from `labels`.
 
         A column of integers or booleans gets the nearest value that it can hold, or, without
-        `keep_types`, becomes a column of floats if it has holes.
+        `keep_types`, becomes a column of floats if it is given a fraction.
         """
         raise NotImplementedError
 
@@ -48,6 +68,17 @@ def castable(values: np.ndarray, dtype: Any) -> np.ndarray:
         return values
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.rint(values.clip(low, np.nextafter(float(high), 0)))
+
+
+def widens(values: np.ndarray, keep_types: bool) -> bool:
+    """Whether a column of integers must become one of floats to take these values."""
+    return not keep_types and bool((values % 1).any())
+
+
+def row_blocks(shape: tuple[int, ...], cells: int = 1 << 18) -> Iterator[slice]:
+    """Runs of rows with about so many cells, to keep the arrays of a calculation small."""
+    step = max(1, cells // max(shape[1], 1))
+    return (slice(first, min(first + step, shape[0])) for first in range(0, shape[0], step))
 
 
 class _Array(Container):
@@ -65,13 +96,13 @@ class _Array(Container):
     def numbers(self) -> np.ndarray:
         return self._numbers
 
-    def restore(self, filled: np.ndarray, keep_types: bool = True) -> Any:
+    def restore(self, filled: np.ndarray, keep_types: bool = True, labels: Labels | None = None) -> Any:
         original = self.original
         if type(original) is np.ndarray and original.dtype == np.float64:
             return filled
         new = np.isnan(self._numbers) & ~np.isnan(filled)
-        whole = original.dtype.kind in "biu" and new.any()
-        result = original.astype(np.float64) if whole and not keep_types else original.copy()
+        whole = original.dtype.kind in "biu"
+        result = original.astype(np.float64) if whole and widens(filled[new], keep_types) else original.copy()
         np.asarray(result)[new] = castable(filled[new], result.dtype)
         if np.ma.isMaskedArray(result):
             mask = np.ma.getmaskarray(original) & ~new
@@ -87,6 +118,14 @@ class _Sparse(Container):
     def __init__(self, original: Any) -> None:
         super().__init__(original, checks.shape(original.shape))
 
+    def numbers(self) -> np.ndarray:
+        return self._dense
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        check_dense_size(self.shape)
+        return self.observed().dense()
+
     def observed(self, weights: Any = None) -> Observed:
         if isinstance(self.original, Observed):
             return _with_weights(self.original, weights)
@@ -95,7 +134,7 @@ class _Sparse(Container):
             return Observed.from_triples(*triples, self.shape, weights)
         return _with_weights(Observed.from_triples(*triples, self.shape), weights)
 
-    def restore(self, filled: np.ndarray, keep_types: bool = True) -> Any:
+    def restore(self, filled: np.ndarray, keep_types: bool = True, labels: Labels | None = None) -> Any:
         single = getattr(self.original, "dtype", None) == np.float32
         return filled.astype(np.float32) if single else filled
 

@@ -1,87 +1,89 @@
-"""The default: whichever method does best on held-out cells."""
+"""The default: a blend of the methods that do best on held-out cells."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from rankfill.core.archive import storable
-from rankfill.core.containers import Container
 from rankfill.core.observed import Observed
-from rankfill.core.shards import Runner
-from rankfill.estimators.als import ALS
-from rankfill.estimators.base import Imputer
-from rankfill.estimators.mean import MeanImputer
-from rankfill.estimators.neighbors import NeighborImputer
-from rankfill.estimators.search import Job, Problem, Settings, improves
-from rankfill.estimators.soft_impute import SoftImpute
-from rankfill.missingness.holdout import Fold
+from rankfill.estimators.blending import Blending
+from rankfill.estimators.contest import Contest, Member, Plan
+from rankfill.estimators.held_out import HeldOut
+from rankfill.estimators.learners import WIDEST, row_work
+from rankfill.solvers.completion import Stopping
 
-_MOST_NEIGHBOR_WORK = 5e10  # Rows times observed cells.
+_LEAST_DENSITY = 0.15  # Below it EM crawls, and low rank does as well.
+_MOST_GAUSSIAN_WORK = 4e8
+_MOST_NEIGHBOR_WORK, _MOST_BESIDE_GAUSSIANS = 5e10, 2e9  # Rows times observed cells.
+_NARROWEST_ALS = 8
 _WIDEST_SOFT_IMPUTE = 200  # Beyond this shorter side, ALS reaches the same fits sooner.
 
 
 @storable
-class AutoImputer(Imputer):
-    """Tune means, SoftImpute, ALS and neighbours on the same held-out cells, and fit the best.
+class AutoImputer(Blending):
+    """Blend Gaussians, their mixtures, trees, low rank and neighbours, with weights for each column.
+
+    All are tried on the same held-out cells, as far as they suit the shape and size of the matrix.
+    It takes tables with categories, ids, text and dates too. See docs/tables.md.
+
+    Parameters
+    ----------
+    roles, bounds
+        By column name, as `rankfill.impute` takes them.
 
     Attributes
     ----------
-    method_ : str
-        The winner's name. `settings_` has its settings, and `search_` every method's trials.
+    weights_ : data frame
+        The weight of each method in each column.
+
+    >>> AutoImputer().fit_transform([[1, 2], [2, 4], [4, 8], [5, 10], [7, 14], [3, None]])[-1].round(9).tolist()
+    [3.0, 6.0]
     """
 
     def __init__(
         self,
         *,
+        roles: Mapping[Any, str] | None = None,
+        bounds: Mapping[Any, Any] | None = None,
         scale: bool | str = "auto",
         empty_columns: float | str = "keep",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.roles = roles
+        self.bounds = bounds
         self.scale = scale
         self.empty_columns = empty_columns
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def learn(self, container: Container, observed: Observed, runner: Runner) -> None:
-        super().learn(container, observed, runner)
-        if not _neighbors_fit(observed):
-            self.notes_.append('Neighbours were not tried, for the table\'s size. Ask for "neighbors" to use them.')
+    def _suits_gaussians(self, observed: Observed) -> bool:
+        height, width = observed.shape
+        if width > min(WIDEST, max(60, 2 * height)) or len(observed) < _LEAST_DENSITY * height * width:
+            return False
+        return row_work(observed) * (min(height, 10 * width) + width / 2) <= _MOST_GAUSSIAN_WORK
 
-    def _tune(self, job: Job) -> tuple[Settings, list[Settings]]:
-        least = job.error(fold.train.moments.mean[fold.cols] for fold in job.folds)
-        best: Settings = {"method": "mean"}
-        trials = [{**best, "error": least}]
-        for name in _candidates(job.observed):
-            settings, tried = _METHODS[name]()._tune(job)
-            trials += [{"method": name, **trial} for trial in tried]
-            error = next(trial["error"] for trial in tried if settings.items() <= trial.items())
-            if improves(error, least):
-                best, least = {"method": name, **settings}, error
-        self.method_ = best["method"]
-        return best, trials
+    def _em_stopping(self) -> Stopping:
+        return Stopping(2e-3, 1000, 1.0)
 
-    def _pose(self, job: Job, fold: Fold | None = None) -> Problem:
-        return _METHODS[self.method_]()._pose(job, fold)
-
-    def _solve(self, problem: Problem, method: str, **settings: Any) -> Any:
-        return _METHODS[method]()._solve(problem, **settings)
-
-
-_METHODS: dict[str, type[Imputer]] = {
-    "mean": MeanImputer,
-    "softimpute": SoftImpute,
-    "als": ALS,
-    "neighbors": NeighborImputer,
-}
-
-
-def _neighbors_fit(observed: Observed) -> bool:
-    return observed.shape[0] * len(observed) <= _MOST_NEIGHBOR_WORK
-
-
-def _candidates(observed: Observed) -> list[str]:
-    tried = {
-        "softimpute": min(observed.shape) <= _WIDEST_SOFT_IMPUTE,
-        "als": True,
-        "neighbors": _neighbors_fit(observed),
-    }
-    return [name for name, wanted in tried.items() if wanted]
+    def _contend(self, contest: Contest, whole: bool) -> tuple[Plan, HeldOut | None]:
+        observed = contest.job.observed
+        if not contest.job.folds:
+            return contest.unopposed(Member("mean", settings={}))
+        height, width = observed.shape
+        if gaussians := self._suits_gaussians(observed):
+            contest.enter_gaussians(None)
+            contest.enter_learner("trees")
+        # Low rank has nothing to add to a Gaussian with rows in plenty, or to mixtures that clearly beat one.
+        errors, filled = contest.errors, len(observed) > height * width / 2
+        curved = gaussians and min(errors.values()) < 0.97 * errors["gaussian"]
+        low_rank = whole and not (gaussians and filled and height >= (5 if curved else 30) * width)
+        most_work = _MOST_BESIDE_GAUSSIANS if gaussians else _MOST_NEIGHBOR_WORK
+        wanted = {
+            "softimpute": low_rank and min(height, width) <= _WIDEST_SOFT_IMPUTE,
+            "als": low_rank and (width >= _NARROWEST_ALS or not gaussians),
+            "neighbors": whole and height * len(observed) <= most_work,
+            "mean": True,
+        }
+        for name in filter(wanted.get, wanted):
+            self._enter_estimator(contest, name)
+        return contest.plan()

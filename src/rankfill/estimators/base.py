@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,10 +13,13 @@ from sklearn.utils.validation import validate_data
 
 from rankfill.core import archive, checks, progress
 from rankfill.core.containers import Container, check_dense_size, container_of
+from rankfill.core.encoding import Encoded
 from rankfill.core.errors import RankfillError, RankfillWarning, counted, some
 from rankfill.core.observed import Observed
+from rankfill.core.schema import Schema
 from rankfill.core.settings import check_choice, check_number, is_auto, is_finite, seed_of
 from rankfill.core.shards import Runner, threads
+from rankfill.estimators.held_out import HeldOut, TableJob
 from rankfill.estimators.model import Model
 from rankfill.estimators.search import Job, Problem, Search, Settings
 from rankfill.missingness.holdout import Fold
@@ -49,6 +53,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     empty_columns: float | str = "keep"
     random_state: Any = 0
     n_jobs: int | None = None
+    _schema: Schema | None = None  # With one, the input may be a table of mixed types.
 
     _tightest_tol, _loosest_tol = 1e-9, 1e-3  # What tol="auto" is for a small matrix, and for a large one.
     _trial_tol = 3e-3  # Held-out error settles long before the last digits do.
@@ -76,12 +81,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._require_fit()
         if (rows is None) != (cols is None):
             raise RankfillError("Give both rows and cols, pair by pair, or neither for the whole matrix.")
+        schema = self._schema
+        if schema and not (schema.used.all() and len(schema.used) == self.model_.shape[1]):
+            raise RankfillError("estimate is for a matrix of numbers, and this fit had other columns. Use transform.")
         with threads(self.n_jobs) as runner:
             if rows is not None:
-                return self._defaulted(self.model_.at(*checks.pairs(rows, cols, self.model_.shape), runner)[0])
-            if self._sparse:
-                check_dense_size(self.model_.shape)
-            return self._defaulted(self.model_.dense(runner)[0])
+                rows, cols = checks.pairs(rows, cols, self.model_.shape)
+                values = self.model_.at(rows, cols, runner)[0]
+            else:
+                if self._sparse:
+                    check_dense_size(self.model_.shape)
+                values, cols = self.model_.dense(runner)[0], slice(None)
+        return self._defaulted(schema.legal(values, cols, rounded=False) if schema else values)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `rankfill.load` reads."""
@@ -98,7 +109,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         frame["chosen"] = np.array([self.settings_.items() <= t.items() for t in self._trials], bool)
         return frame[[*frame.columns.drop(["error", "chosen"]), "error", "chosen"]]
 
-    # The front doors use the next three, which take checked input and give notes in place of warnings.
+    # The front doors use the public methods below, which take checked input and give notes in place of warnings.
 
     def learn(self, container: Container, observed: Observed, runner: Runner) -> None:
         """Choose the settings and fit."""
@@ -120,6 +131,20 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         problem = self._pose(Job(fold.train, self._scaled, self.seed_, runner), fold)
         model = Model(problem.scaling, self._solve(problem, **self.settings_).completion)
         return model.at(fold.rows, fold.cols, runner)[0]
+
+    def held_out(self, observed: Observed, groups: np.ndarray | None, runner: Runner) -> HeldOut:
+        """The fitted method's values for cells of `observed` that neither a fit nor its tuning was scored on."""
+        return HeldOut.afresh(observed, groups, lambda fold: self.predict_hidden(fold, runner), self.seed_ + 1)
+
+    def doubts(self, runner: Runner) -> tuple[np.ndarray, np.ndarray] | None:
+        """If the method knows: each fitted hole's standard deviation, and whether an exact relation fixes it."""
+        return None
+
+    def expect(self, table: Encoded) -> None:
+        """From now on, take new rows that are laid out as this table is."""
+        self._schema = table.schema
+        with suppress(TypeError, ValueError):  # scikit-learn refuses some column names.
+            validate_data(self, _native(table.original), skip_check_array=True)
 
     @property
     def _max_iter(self) -> int:
@@ -143,25 +168,29 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _read(self, X: Any, reset: bool) -> Container:
         container = container_of(X)
-        if container.other_names:
+        if reset:
+            self.__dict__.pop("model_", None)  # A failed refit must not leave an old model under new names.
+            self._schema = self._learn_schema(container)
+        if container.other_names and not self._schema:
             names = some(container.other_names, len(container.other_names))
             raise checks.NotNumeric(
                 f"{type(self).__name__} takes numbers only, and these columns hold something else: {names}. "
-                "Leave them out, or use rankfill.impute, which passes them through."
+                "Leave them out, or use rankfill.impute, which takes mixed tables."
             )
-        for side, noun in enumerate(("sample", "feature")):
-            if not container.shape[side]:
+        for side, noun in ((container.shape[0], "sample"), (len(container.all_names), "feature")):
+            if not side:
                 raise RankfillError(
                     f"There is no observed cell: 0 {noun}(s) (shape={container.shape}) "
                     "while a minimum of 1 is required."
                 )
-        if reset:
-            self.__dict__.pop("model_", None)  # A failed refit must not leave an old model under new names.
         try:
             validate_data(self, X if hasattr(X, "shape") else container.original, reset=reset, skip_check_array=True)
         except (TypeError, ValueError) as error:
             raise RankfillError(str(error)) from error
-        return container
+        return Encoded(container, self._schema) if self._schema else container
+
+    def _learn_schema(self, container: Container) -> Schema | None:
+        return None
 
     def _fit(self, container: Container, weights: Any) -> Observed:
         observed = container.observed(weights)
@@ -179,11 +208,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             check_dense_size(container.shape)
         with threads(self.n_jobs) as runner:
             values, fell_back = self.fill(observed, runner)
-        for note in fallback_notes(fell_back, container.row_labels):
+        notes = container.unused_cell_notes() if isinstance(container, Encoded) else []
+        for note in (*notes, *fallback_notes(fell_back, container)):
             warnings.warn(note, RankfillWarning, stacklevel=4)
         return container.restore(values)
 
-    def _job(self, container: Container, observed: Observed, runner: Runner) -> Job:
+    def _job(self, container: Container, observed: Observed, runner: Runner) -> TableJob:
         check_choice("center", self.center, ("columns", "both", None))
         check_choice("scale", self.scale, (True, False, "auto"))
         check_number("tol", self.tol, 0, auto=True)
@@ -198,7 +228,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"There is no observed cell{' with a weight above 0' * bool(len(observed))} to learn from."
             )
         scaled = not container.sparse if is_auto(self.scale) else bool(self.scale)
-        return Job(informative, scaled, seed_of(self.random_state), runner)
+        return TableJob(informative, scaled, seed_of(self.random_state), runner, container.groups)
 
     def _pose(self, job: Job, fold: Fold | None = None) -> Problem:
         """The problem of the whole matrix, or the rougher one of a fold."""
@@ -274,14 +304,20 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def fallback_notes(fell_back: np.ndarray, row_labels: Sequence[Any]) -> list[str]:
+def _native(table: Any) -> Any:
+    return table.to_native() if hasattr(type(table), "to_native") else table
+
+
+def fallback_notes(fell_back: np.ndarray, container: Container) -> list[str]:
     """A note on the cells that got their column's mean, if there are any."""
+    if isinstance(container, Encoded) and fell_back.any():
+        fell_back = container.leading(fell_back) & container.schema.filled[container.sources]
     if not fell_back.any():
         return []
     rows = np.flatnonzero(fell_back.any(axis=1)).tolist()
     return [
         f"{counted(int(fell_back.sum()), 'cell')} got the column's mean, for want of anything in the row "
-        f"to go on: row{'s' * (len(rows) > 1)} {some((row_labels[i] for i in rows), len(rows))}."
+        f"to go on: row{'s' * (len(rows) > 1)} {some((container.row_labels[i] for i in rows), len(rows))}."
     ]
 
 

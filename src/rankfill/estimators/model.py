@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill.core.archive import storable
+from rankfill.core.containers import row_blocks
 from rankfill.core.observed import Observed
 from rankfill.core.shards import Runner
 from rankfill.solvers.completion import Completion
@@ -35,10 +36,8 @@ class Model:
 
     def dense(self, runner: Runner, kept: Observed | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Every cell. Those that `kept` has take their values from it."""
-        height, width = self.shape
         values, fell_back = self.completion.dense(self.shape, kept, runner), np.empty(self.shape, bool)
-        step = max(1, _CELLS_AT_ONCE // width)
-        for rows in (slice(first, first + step) for first in range(0, height, step)):
+        for rows in row_blocks(self.shape, _CELLS_AT_ONCE):
             fell_back[rows] = self.scaling.restore(values[rows], (rows, None), slice(None))[1]
         if kept is not None:
             kept.write_into(values)

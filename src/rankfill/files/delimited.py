@@ -53,9 +53,13 @@ class TextSource(Source):
         if not fills:
             return
         cells: list[str] = []
-        columns = self.frame.iloc[:, list(fills)].to_numpy().T
-        for (position, (_, values)), column in zip(fills.items(), columns, strict=True):
-            cells += self.styles[position].spell(values, column[np.isfinite(column)])
+        numbers = iter(self.frame.iloc[:, [position for position in fills if position in self.styles]].to_numpy().T)
+        for position, (_, values) in fills.items():
+            if position in self.styles:
+                column = next(numbers)
+                cells += self.styles[position].spell(values, column[np.isfinite(column)])
+            else:
+                cells += values.tolist()
         rows = [rows for rows, _ in fills.values()]
         indices, positions = (self.layout.rows[np.concatenate(rows)], np.repeat(list(fills), list(map(len, rows))))
         order = np.argsort(indices, kind="stable")

@@ -24,12 +24,12 @@ class ParquetSource(Source):
     def select(self, connection: Connection, folder: Path, fills: Fills) -> tuple[str, dict[bytes, bytes]]:
         """A query for the filled table, and the file's metadata if that still describes it."""
         stored, table = _open(connection, folder, self.data)
-        patches = {f"c{j}": np.full(len(self.frame), np.nan) for j in (0, *fills)}
+        patches = {"row": pd.Series(range(len(self.frame)))}
         columns, widened = [f"old.{identifier(name)}" for name in table.columns], False
         for j, (rows, values) in fills.items():
-            patches[f"c{j}"][rows] = values
-            kind = str(table.types[j])
-            if not _holds(connection, table.types[j], values):
+            kind, levels = str(table.types[j]), values.dtype == object
+            patches[f"c{j}"] = pd.Series(values, rows, "string" if levels else float).reindex(range(len(self.frame)))
+            if not levels and not _holds(connection, table.types[j], values):
                 kind, widened = "DOUBLE", True
             name = identifier(table.columns[j])
             columns[j] = f"coalesce(new.c{j}::{kind}, old.{name}::{kind}) AS {name}"

@@ -7,7 +7,8 @@ import pandas as pd
 
 from rankfill.core.errors import counted
 
-Fills = dict[int, tuple[np.ndarray, np.ndarray]]  # By column position: the rows that were filled, and with what.
+# By column position: the rows that were filled, and with what: floats, or strings as objects.
+Fills = dict[int, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +20,17 @@ class Source:
     notes: tuple[str, ...]
 
     def fills(self, filled: pd.DataFrame) -> Fills:
-        """The numeric holes of the table that have a value in `filled`."""
+        """The holes of the table that have a value in `filled`."""
         if filled.shape != self.frame.shape or list(filled.columns) != list(self.frame.columns):
             raise ValueError("The filled table must have the rows and columns of the one that was read.")
         floats = np.flatnonzero(self.frame.dtypes == np.float64)
         before, after = (f.iloc[:, floats].to_numpy(float, na_value=np.nan).T for f in (self.frame, filled))
         holes = np.isnan(before) & np.isfinite(after)
-        return {
-            int(j): (np.flatnonzero(rows), values[rows])
-            for j, rows, values in zip(floats, holes, after, strict=True)
-            if rows.any()
-        }
+        fills = {int(j): (rows, values) for j, rows, values in zip(floats, holes, after, strict=True)}
+        for j in np.flatnonzero([dtype.kind == "O" for dtype in self.frame.dtypes]).tolist():
+            old, new = self.frame.iloc[:, j], filled.iloc[:, j]
+            fills[j] = (old.isna().to_numpy() & new.notna().to_numpy(), new.to_numpy(object))
+        return {j: (np.flatnonzero(rows), values[rows]) for j, (rows, values) in sorted(fills.items()) if rows.any()}
 
 
 def describe(name: str, frame: pd.DataFrame, facts: list[str]) -> str:

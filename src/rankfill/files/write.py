@@ -53,7 +53,7 @@ def check_output(out: Destination, *inputs: Destination) -> None:
 
 
 def write_filled(source: Source, filled: pd.DataFrame, out: Destination) -> None:
-    """Write `source` with the numeric holes that `filled` fills. None is standard output.
+    """Write `source` with the holes that `filled` fills. None is standard output.
 
     The format and dialect are the source's, unless the extension of `out` names another.
     """

@@ -16,10 +16,11 @@ from rankfill.solvers.gaussian import Bank, filled
 from rankfill.solvers.warp import Warp
 
 _TREES = 24
-_LEAF = 3
+_LEAF = 2
 _MOST_LEAVES = 1000
 
-Trees = tuple[np.ndarray, np.ndarray, np.ndarray]  # Roots, links and numbers: see kernels/trees.py.
+TreeArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # Roots, links and numbers: see kernels/trees.py.
+Trees = tuple[float, *TreeArrays]  # First comes the share of the Gaussian's value that they build on.
 
 
 @storable
@@ -29,16 +30,17 @@ class Forest:
     bank: Bank
     trees: tuple[Trees, ...]  # For each column.
 
-    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The value of each hole, and no variance."""
+    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The value of each hole as a column, and NaN for its variance."""
         holes, values = np.isnan(rows), filled(self.bank, self.warp.apply(rows))
         features = pad(values, np.float32)
         for column in np.flatnonzero(holes.any(axis=0)):
-            own = values[holes[:, column], column]
-            kernels.predict(features[holes[:, column]], *self.trees[column], own)
+            trust, *trees = self.trees[column]
+            own = trust * values[holes[:, column], column]
+            kernels.predict(features[holes[:, column]], *trees, own)
             values[holes[:, column], column] = own
         means = values[holes][:, None]
-        return self.warp.restore(means, np.zeros_like(means), np.nonzero(holes)[1])[0][:, 0], None
+        return self.warp.restore(means, np.zeros_like(means), np.nonzero(holes)[1])[0], np.full_like(means, np.nan)
 
 
 def fit_forest(
@@ -55,18 +57,19 @@ def _grow_group(group: int, rows: np.ndarray, bank: Bank, groups: np.ndarray, mo
     truth, shown[:, columns] = shown[:, columns], np.nan
     guesses = filled(bank, shown)
     features = pad(guesses, np.float32)
-    misses = np.ascontiguousarray((truth - guesses[:, columns]).T)
-    return [_grow(features, rows.shape[1], targets, random) for targets in misses]
+    # The less the Gaussian explains, the more the trees are left to find for themselves.
+    trusts = (1 - np.mean((truth - guesses[:, columns]) ** 2, axis=0)).clip(0)
+    misses = np.ascontiguousarray((truth - trusts * guesses[:, columns]).T)
+    return [(float(trust), *_grow(features, rows.shape[1], y, random)) for trust, y in zip(trusts, misses, strict=True)]
 
 
-def _grow(features: np.ndarray, width: int, targets: np.ndarray, random: np.random.Generator) -> Trees:
+def _grow(features: np.ndarray, width: int, targets: np.ndarray, random: np.random.Generator) -> TreeArrays:
     count = len(targets)
     leaf = max(_LEAF, count // _MOST_LEAVES)
     room = 2 * count // leaf + 1
     links, numbers = np.zeros((_TREES * room, 2), np.int32), np.zeros(_TREES * room, np.float32)
     scratch = np.zeros((room, 2), np.int32), np.zeros((3, LANES), np.float32)
     state, roots = random.integers(1 << 62, size=1, dtype=np.uint64), [0]
-    for _ in range(_TREES):
-        order = random.permutation(count)
+    for order in random.permuted(np.tile(np.arange(count), (_TREES, 1)), axis=1):
         roots.append(kernels.grow(features, width, targets, order, leaf, state, *scratch, links, numbers, roots[-1]))
     return np.array(roots[:-1]), links[: roots[-1]].copy(), numbers[: roots[-1]].copy()

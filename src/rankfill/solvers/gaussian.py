@@ -6,6 +6,8 @@ Rows are dense and standardized, with NaN in their holes. Holes are listed row b
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +39,18 @@ class Ridge(NamedTuple):
 RIDGES = (Ridge(0, 0.5), Ridge(0, 4), Ridge(0, 12), Ridge(0.003, 30), *map(Ridge, (0.03, 0.1, 0.3, 1.0)))
 
 
-def _lanes(*shape: int) -> np.ndarray:
-    return padded(math.prod(shape), LANES).reshape(*shape, LANES)
+def _lanes(*shapes: tuple[int, ...]) -> list[np.ndarray]:
+    """Zero vectors in these shapes, from one aligned allocation."""
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    memory = padded(ends[-1], LANES)
+    return [
+        memory[start:end].reshape(*shape, LANES) for shape, (start, end) in zip(shapes, pairwise(ends), strict=True)
+    ]
 
 
-def _across_lanes(parameters: np.ndarray) -> np.ndarray:
-    result = _lanes(len(parameters) // LANES, *parameters.shape[1:])
-    np.moveaxis(result, -1, 1)[:] = parameters.reshape(-1, LANES, *parameters.shape[1:])
-    return result
-
-
-def _one_by_one(parameters: np.ndarray) -> np.ndarray:
-    return np.moveaxis(parameters, -1, 1).reshape(-1, *parameters.shape[1:-1])
+def _by_component(vectors: np.ndarray) -> np.ndarray:
+    """A view of (blocks, ..., LANES) as (blocks, LANES, ...)."""
+    return vectors.transpose(0, -1, *range(1, vectors.ndim - 1))
 
 
 def work_a_row(width: int, holes: np.ndarray) -> float:
@@ -69,9 +71,12 @@ class Bank:
 
     @staticmethod
     def of(means: np.ndarray, covariances: np.ndarray, shares: np.ndarray, starts: np.ndarray, tails: float) -> "Bank":
-        precisions, log_determinants = _across_lanes(covariances), _lanes(len(means) // LANES)
-        kernels.invert(precisions, _lanes(means.shape[1] + 2), log_determinants)
-        return Bank(_across_lanes(means), precisions, np.log(shares) - log_determinants.ravel() / 2, starts, tails)
+        blocks, width = len(means) // LANES, means.shape[1]
+        centres, precisions, column, logs = _lanes((blocks, width), (blocks, width, width), (width + 2,), (blocks,))
+        _by_component(centres)[:] = means.reshape(blocks, LANES, width)
+        _by_component(precisions)[:] = covariances.reshape(blocks, LANES, width, width)
+        kernels.invert(precisions, column, logs)
+        return Bank(centres, precisions, np.log(shares) - logs.ravel() / 2, starts, tails)
 
     def conditionals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of each hole under each mixture."""
@@ -84,19 +89,22 @@ class Bank:
 
     def pooled(self, sums: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each component's mass, mean and scatter matrix (the lower triangle), from the shards' sums."""
-        masses, firsts, seconds = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
-        firsts = _one_by_one(firsts)
+        masses, *sizes = (reduce(np.add, parts) for parts in zip(*sums, strict=True))
+        means, firsts, seconds = (_by_component(a).reshape(-1, *a.shape[1:-1]) for a in (self.means, *sizes))
         moves = firsts / (masses[1, :, None] + 1e-12)
-        return masses[0], _one_by_one(self.means) + moves, _one_by_one(seconds) - firsts[:, :, None] * moves[:, None]
+        return masses[0], means + moves, seconds - firsts[:, :, None] * moves[:, None]
 
     def _condition(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         blocks, width, _ = self.means.shape
-        scratch = np.empty(width + 1, np.int64), _lanes(width + 2), _lanes(blocks, width), _lanes(blocks, width, width)
         learning, count = blocks * bool(len(weights)), blocks * LANES
+        *scratch, firsts, seconds = _lanes(
+            (width + 2,), (blocks, width), (blocks, width, width), (learning, width), (learning, width, width)
+        )
         moments = np.zeros((2, 0 if learning else np.count_nonzero(np.isnan(rows)), len(self.starts) - 1))
-        results = np.zeros((2, count)), _lanes(learning, width), _lanes(learning, width, width), moments
+        results = np.zeros((2, count)), firsts, seconds, moments
         parameters = self.means, self.precisions, self.heights, self.starts, self.tails
-        kernels.condition(rows, weights, *parameters, *scratch, np.zeros((3, count)), *results)
+        holes = np.empty(width + 1, np.int64)
+        kernels.condition(rows, weights, *parameters, holes, *scratch, np.zeros((3, count)), *results)
         return results
 
 
@@ -107,22 +115,21 @@ class Mixtures:
 
     warp: Warp
     banks: tuple[Bank, ...]
+    apart: bool = False
 
-    def each(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of each hole under each mixture."""
+    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each hole, as a column, or as one for each mixture if they are kept apart."""
         warped = self.warp.apply(rows)
         means, variances = map(np.hstack, zip(*(bank.conditionals(warped) for bank in self.banks), strict=True))
-        return self.warp.restore(means, variances, np.nonzero(np.isnan(rows))[1])
-
-    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The mean and variance of each hole."""
-        means, variances = self.each(rows)
-        return means.mean(axis=1), variances.mean(axis=1) + means.var(axis=1)
+        means, variances = self.warp.restore(means, variances, np.nonzero(np.isnan(rows))[1])
+        if self.apart:
+            return means, variances
+        return means.mean(axis=1, keepdims=True), (variances.mean(axis=1) + means.var(axis=1))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianFit:
-    """A Gaussian for each of eight ridges. `mean`, `covariance`, `precision` and `filled` are the first in use."""
+    """A Gaussian for each of eight ridges. The properties are those of the first in use."""
 
     bank: Bank
     covariances: np.ndarray
@@ -136,7 +143,7 @@ class GaussianFit:
     def mean(self) -> np.ndarray:
         return self.bank.means[0, :, self.bank.starts[0]]
 
-    @property
+    @cached_property
     def covariance(self) -> np.ndarray:
         lower = self.covariances[self.bank.starts[0]]
         return np.tril(lower) + np.tril(lower, -1).T
@@ -188,20 +195,29 @@ def _pairwise_covariance(rows: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def fit_mixtures(
-    sizes: Sequence[int], rows: np.ndarray, weights: np.ndarray, base: GaussianFit, random: np.random.Generator
+    sizes: Sequence[int],
+    caution: float,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    base: GaussianFit,
+    random: np.random.Generator,
 ) -> Bank:
-    """Mixtures of these numbers of components, which add up to whole vectors, each from its own random start."""
+    """Mixtures of these numbers of components, which add up to whole vectors, each from its own random start.
+
+    A component's covariance is shrunk toward the others', toward that of `base`, and toward the
+    variances that `base` leaves unexplained, all in proportion to `caution`.
+    """
     (height, width), starts, diagonal = rows.shape, np.cumsum([0, *sizes]), np.arange(rows.shape[1])
     complete, covariance = filled(base.bank, rows), base.covariance
     members = np.vstack([_clusters(complete, size, random) for size in sizes])
     masses = members.sum(axis=1) * 1.0
     means = members @ complete / np.maximum(masses, 1)[:, None]
     scatters = np.array([(part := complete[own] - mean).T @ part for own, mean in zip(members, means, strict=True)])
-    strength = 1 + width / 10  # Of the prior, in rows.
+    strength = caution * (1 + width / 10)  # Of the prior, in rows.
     for step in range(_MIXTURE_STEPS + 1):
         within = (np.add.reduceat(scatters, starts[:-1]) + strength * covariance) / (height + strength)
         scatters += strength * (0.25 * covariance + 0.6 * np.repeat(within, sizes, axis=0))
-        scatters[:, diagonal, diagonal] += 3 / np.diag(base.precision)
+        scatters[:, diagonal, diagonal] += 3 * caution / np.diag(base.precision)
         bank = Bank.of(means, scatters / (masses + strength)[:, None, None], masses + 0.5, starts, _MIXTURE_TAILS)
         if step < _MIXTURE_STEPS:
             masses, means, scatters = bank.pooled([bank.sums((rows, weights))])

@@ -32,6 +32,9 @@ class Warp:
         result /= self.scale
         return result
 
+    def of(self, columns: list[int]) -> "Warp":
+        return Warp(*(field[columns] for field in vars(self).values()))
+
     def restore(self, means: np.ndarray, variances: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The moments of x from those that a model gives, as (cells, models) arrays; lognormal where bent."""
         column, bent = (cols, None), self.bent[cols]

@@ -1,6 +1,8 @@
 """The front door for tables."""
 
 import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from rankfill.core import progress as bars
-from rankfill.core.containers import Container, check_dense_size, container_of
-from rankfill.core.errors import RankfillError, counted, some
-from rankfill.core.observed import Observed
-from rankfill.core.settings import check_choice, check_fraction
+from rankfill.core.containers import container_of
+from rankfill.core.encoding import Encoded
+from rankfill.core.schema import Schema
+from rankfill.core.settings import check_fraction
 from rankfill.core.shards import threads
-from rankfill.estimators.base import NotConverged, fallback_notes
+from rankfill.estimators.base import NotConverged
 from rankfill.estimators.methods import estimator_for, name_of
+from rankfill.tables.columns import describe_columns, read_columns
+from rankfill.tables.filling import Filling
 from rankfill.tables.result import Imputation
-from rankfill.tables.scores import HeldOut
+from rankfill.tables.scores import verdicts
 
 
 def impute(
@@ -24,109 +28,95 @@ def impute(
     method: Any = "auto",
     whole_numbers: bool | str = "auto",
     *,
+    roles: Mapping[Any, str] | None = None,
+    bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+    use: Iterable[Any] | None = None,
+    fill: Iterable[Any] | None = None,
     level: float = 0.9,
     random_state: Any = 0,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Imputation:
-    """Fill the holes in a table's numeric columns. Other columns pass through untouched.
+    """Fill the holes in a table's numbers and categories. Ids, text and dates pass through untouched.
 
     Parameters
     ----------
     table
         A pandas, polars or Arrow frame, an array with NaN, a masked array or a scipy sparse matrix.
     method
-        "auto", "mean", "pca", "softimpute", "als", "neighbors", or an estimator, which is copied.
+        A name, such as "auto", "gaussian", "median" or "softimpute", or an estimator, which is copied.
     whole_numbers
         "auto" rounds the fills of a column whose observed values are all whole. False does not.
+    roles
+        By column name: "number", "whole number", "category", "id", "text" or "date". The result's
+        `columns` shows those that were guessed.
+    bounds
+        By column name: (lower, upper). None leaves that end as it is: open, or 0 below a column
+        with no negative value.
+    use
+        The columns that inform the others. The default is all the numbers and categories.
+    fill
+        The columns to fill, with the same default.
     level
         The coverage of the intervals in `cells`.
     progress
         Whether long work shows a bar on a terminal or in a notebook.
 
-    >>> impute(pd.DataFrame({"a": [1.5, None, 2.5], "b": ["x", "y", None]}), "mean").data.a.tolist()
-    [1.5, 2.0, 2.5]
+    >>> table = pd.DataFrame({"a": [1.5, None, 2.5, 2.0], "b": ["x", "y", None, "y"]})
+    >>> impute(table, "mean").data.to_dict("list")
+    {'a': [1.5, 2.0, 2.5, 2.0], 'b': ['x', 'y', 'y', 'y']}
     """
-    check_choice("whole_numbers", whole_numbers, ("auto", True, False))
     check_fraction("level", level)
     estimator, container = estimator_for(method, random_state, n_jobs), container_of(table)
-    if not container.shape[1]:
-        raise RankfillError("There is no numeric column to fill. If numbers are stored as text, convert them first.")
-    if container.sparse:
-        check_dense_size(container.shape)
+    roles = getattr(estimator, "roles", None) if roles is None else roles
+    bounds = getattr(estimator, "bounds", None) if bounds is None else bounds
+    schema, notes = read_columns(container, whole_numbers, roles, bounds, use, fill)
 
     with bars.shown(progress), threads(n_jobs) as runner:
-        observed = container.observed()
-        estimator.learn(container, observed, runner)
-        values, fell_back = estimator.fill(observed, runner)
-        rounded = partial(_rounded, whole=_whole_columns(observed) & bool(whole_numbers))
-        held = HeldOut.of(
-            observed, lambda fold: rounded(estimator.predict_hidden(fold, runner), fold.cols), estimator.seed_ + 1
-        )
-    values = rounded(values, slice(None))
+        main = Encoded(container, replace(schema, filled=schema.filled & schema.used))
+        filling, coded = Filling.of(main, estimator, runner)
+        fillings, data = [filling], main.write(coded, keep_types=False)
+        for own in _unused_to_fill(Encoded(container, schema)):
+            filling, coded = Filling.of(Encoded(container, own), estimator_for(method, random_state, n_jobs), runner)
+            fillings.append(filling)
+            data = Encoded(container_of(data), own).write(coded, keep_types=False)
+    estimator.expect(main)
 
-    notes = [*estimator.notes_, *fallback_notes(fell_back, container.row_labels)]
-    if others := container.other_names:
-        notes.append(f"{counted(len(others), 'column')} not numeric, left untouched: {some(others, len(others))}.")
-    if not getattr(estimator, "converged_", True):
+    scores = pd.concat([filling.scores for filling in fillings]).sort_index().reset_index(drop=True)
+    notes += [*dict.fromkeys(note for filling in fillings for note in filling.notes)]
+    if name_of(estimator) != "mean":
+        notes += verdicts(scores)
+    if not all(getattr(filling.estimator, "converged_", True) for filling in fillings):
         warnings.warn(next(note for note in notes if "converge" in note), NotConverged, stacklevel=2)
-    settings = dict(estimator.settings_)
-    name = settings.pop("method", name_of(estimator))
-    new = np.isnan(observed.dense()) & ~np.isnan(values)
     return Imputation(
-        data=container.restore(values, keep_types=bool(whole_numbers)),
-        scores=_scores(container, held),
+        data=data,
+        scores=scores,
+        columns=describe_columns(container, schema),
         notes=tuple(notes),
-        method=name,
-        settings=settings,
+        method=name_of(estimator),
+        settings=dict(estimator.settings_),
         search=estimator.search_,
         estimator=estimator,
-        filled=int(new.sum()),
-        _cells=partial(_cells, container, held, new, values[new], fell_back[new], name, level),
+        filled=sum(len(filling.values) for filling in fillings),
+        _cells=partial(_cells, fillings, level, n_jobs),
     )
 
 
-def _whole_columns(observed: Observed) -> np.ndarray:
-    fractional = observed.cols[observed.values != np.rint(observed.values)]
-    return (np.bincount(fractional, minlength=observed.shape[1]) == 0) & (observed.moments.count > 0)
+def _unused_to_fill(whole: Encoded) -> list[Schema]:
+    """A column that must not inform the others gets a fit of its own, from the columns in use."""
+    schema = whole.schema
+    if not (wanted := schema.filled & ~schema.used).any():
+        return []
+    places = whole.sources[wanted[whole.sources] & whole.holes().any(axis=0)]
+    alone = (np.arange(len(wanted)) == place for place in places)
+    return [replace(schema, used=schema.used | own, filled=own) for own in alone]
 
 
-def _rounded(values: np.ndarray, cols: Any, whole: np.ndarray) -> np.ndarray:
-    if whole.any():
-        np.rint(values, out=values, where=whole[cols])
-    return values
-
-
-def _scores(container: Container, held: HeldOut) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "column": list(container.names),
-            "missing": container.shape[0] - held.observed.moments.count,
-            "held_out": held.counts(),
-            "error": held.rmse(held.misses),
-            "mean_error": held.rmse(held.mean_misses),
-        }
-    )
-
-
-def _cells(
-    container: Container,
-    held: HeldOut,
-    new: np.ndarray,
-    values: np.ndarray,
-    fell_back: np.ndarray,
-    method: str,
-    level: float,
-) -> pd.DataFrame:
-    rows, cols = np.nonzero(new)
-    widths = held.half_widths(rows, cols, level)
-    return pd.DataFrame(
-        {
-            "row": pd.Index(container.row_labels)[rows].to_flat_index(),
-            "column": pd.Index(container.names, tupleize_cols=False)[cols],
-            "value": values,
-            "lower": values - widths,
-            "upper": values + widths,
-            "source": np.where(fell_back, "column mean", method),
-        }
-    )
+def _cells(fillings: list[Filling], level: float, n_jobs: int | None) -> pd.DataFrame:
+    with threads(n_jobs) as runner:
+        frames = [filling.cells(level, runner) for filling in fillings]
+    cells = frames[0] if len(frames) == 1 else pd.concat(frames).sort_values(["row", "column"])
+    table = fillings[0].table.table
+    rows = pd.Index(table.row_labels)[cells.row].to_flat_index()
+    columns = pd.Index(table.all_names, tupleize_cols=False)[cells.column]
+    return cells.reset_index(drop=True).assign(row=rows, column=columns)

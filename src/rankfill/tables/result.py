@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from rankfill.core.errors import counted
+from rankfill.core.errors import counted, some
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,8 +19,11 @@ class Imputation:
     data
         The same kind of table, filled.
     scores
-        For each numeric column: its `missing` cells, how many others were `held_out`, and the RMSE on
-        those of the method (`error`) and of mean filling (`mean_error`), in the column's own units.
+        For each column to fill: its `missing` cells, how many others were `held_out`, the error on
+        those of the method (`error`) and of mean filling (`mean_error`), and whether the method is
+        clearly `better`. The error of numbers is their RMSE, and of a category the share of wrong levels.
+    columns
+        For every column: its `role`, whether it was `used` and `filled`, its bounds and its `levels`.
     notes
         Every fallback and exclusion.
     method, settings
@@ -28,11 +31,12 @@ class Imputation:
     search
         The settings that were tried, with their held-out errors.
     estimator
-        The fitted estimator, which can fill new rows of the numeric columns.
+        The fitted estimator, which can fill new rows in the columns that were both used and filled.
     """
 
     data: Any
     scores: pd.DataFrame
+    columns: pd.DataFrame
     notes: tuple[str, ...]
     method: str
     settings: dict[str, Any]
@@ -43,19 +47,25 @@ class Imputation:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """Each filled cell's row, column and value, its interval from `lower` to `upper`, and its `source`."""
+        """Each filled cell's `row`, `column`, `value` and `source`, with `lower` and `upper` or a `probability`."""
         return self._cells()
 
     def summary(self, most_columns: int = 20) -> str:
         """The method, the scores of the columns with most holes, and the notes."""
-        settings = ", ".join(f"{name} {value:.3g}" for name, value in self.settings.items())
+        parts = [f"{name} {format(value, '.3g' * isinstance(value, float))}" for name, value in self.settings.items()]
+        if "weight" in self.search:
+            members = self.search[(self.search.weight >= 0.05) & (self.search.method != "blend")]
+            parts = [f"{row.method} {row.weight:.0%}" for row in members.nlargest(4, "weight").itertuples()]
+        settings = ", ".join(parts)
         lines = [f"Filled {counted(self.filled, 'cell')} by {self.method}{f' ({settings})' * bool(settings)}."]
         scores = self.scores[self.scores.missing > 0]
         if len(scores):
             shown = scores.nlargest(most_columns, "missing").sort_index()
-            lines += ["Error on held-out cells (RMSE, in each column's units):"]
-            lines += [shown.to_string(index=False, float_format="{:.4g}".format, na_rep="-")]
+            lines += ["Error on held-out cells (RMSE in the column's units; for a category, the share wrong):"]
+            lines += [shown.drop(columns="better").to_string(index=False, float_format="{:.4g}".format, na_rep="-")]
             lines += [f"and {len(scores) - len(shown):,} more columns with holes."] * (len(scores) > len(shown))
+        if categories := self.columns.column[self.columns.role == "category"].tolist():
+            lines += [f"Taken as categories: {some(categories, len(categories), 10)}."]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     def __repr__(self) -> str:

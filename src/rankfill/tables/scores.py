@@ -1,60 +1,55 @@
-"""How far to trust a fill: errors on cells that neither the fit nor its tuning has been scored on."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""Each column's error on held-out cells, beside that of mean filling."""
 
 import numpy as np
+import pandas as pd
 
-from rankfill.core import progress
-from rankfill.core.observed import Observed
-from rankfill.missingness.holdout import MOST_HELD, Fold, hold_out
+from rankfill.core.encoding import Encoded
+from rankfill.core.errors import some
+from rankfill.estimators.held_out import HeldOut
 
-_HELD_A_COLUMN = 200
+_LEAST_GAIN = 0.01  # Of the error.
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """For each hidden cell: its column, the method's miss, mean filling's miss, and the cells left in its row."""
+def held_levels(table: Encoded, held: HeldOut, j: int, values: np.ndarray) -> np.ndarray:
+    """One of the arrays of `held`, as a row for each hidden cell of category j and a column for each level."""
+    own = values[table.groups[held.cols] == j]
+    return table.level_scores(own.reshape(-1, np.count_nonzero(table.groups == j)), j)
 
-    observed: Observed
-    cols: np.ndarray
-    misses: np.ndarray
-    mean_misses: np.ndarray
-    company: np.ndarray
 
-    @staticmethod
-    def of(observed: Observed, predict: Callable[[Fold], np.ndarray], seed: int) -> "HeldOut":
-        folds = hold_out(observed, seed, max(MOST_HELD, _HELD_A_COLUMN * observed.shape[1]))
-        parts = [(np.zeros(0, np.int32), np.zeros(0), np.zeros(0), np.zeros(0))]
-        with progress.stage("Scoring", len(folds)) as advance:
-            for fold in folds:
-                misses = predict(fold) - fold.values, fold.train.moments.mean[fold.cols] - fold.values
-                parts.append((fold.cols, *misses, np.diff(fold.train.indptr)[fold.rows]))
-                advance()
-        return HeldOut(observed, *map(np.concatenate, zip(*parts, strict=True)))
+def score_columns(table: Encoded, held: HeldOut, missing: np.ndarray) -> pd.DataFrame:
+    """The frame of `Imputation.scores` for the columns to fill, indexed by their positions."""
+    coded, width = table.groups[held.cols], len(table.sources)
+    numeric = (table.level_counts[coded] == 0) & ~np.isnan(held.values)
+    keys, places = [coded[numeric]], table.sources[coded[numeric]]
+    fills = (table.schema.legal(values[numeric], places) for values in (held.values, held.means))
+    losses = [np.array([(values - held.truth[numeric]) ** 2 for values in fills])]
+    for j, _ in table.categories():
+        truth, *guesses = (held_levels(table, held, j, v).argmax(axis=1) for v in (held.truth, held.values, held.means))
+        keys.append(np.full(len(truth), j))
+        losses.append(np.array(guesses) != truth)
 
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.cols, minlength=self.observed.shape[1])
+    key, (ours, theirs) = np.concatenate(keys), np.hstack(losses)
+    counts, root = np.bincount(key, minlength=width), np.where(table.level_counts, 1, 0.5)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        loss, mean_loss, square = (np.bincount(key, x, width) / counts for x in (ours, theirs, (ours - theirs) ** 2))
+        gain = mean_loss - loss
+        doubt = np.sqrt((square - gain**2).clip(0) / counts)
+    error, mean_error = loss**root, mean_loss**root
+    frame = {
+        "column": [table.names[first] for first in table.firsts],
+        "role": table.schema.roles[table.sources],
+        "missing": missing,
+        "held_out": counts,
+        "error": error,
+        "mean_error": mean_error,
+        "better": (gain > doubt) & (error < (1 - _LEAST_GAIN) * mean_error),
+    }
+    return pd.DataFrame(frame, index=table.sources)[table.schema.filled[table.sources]]
 
-    def rmse(self, misses: np.ndarray) -> np.ndarray:
-        """By column; NaN where no cell was hidden."""
-        with np.errstate(invalid="ignore"):
-            return np.sqrt(np.bincount(self.cols, misses**2, self.observed.shape[1]) / self.counts())
 
-    def half_widths(self, rows: np.ndarray, cols: np.ndarray, level: float) -> np.ndarray:
-        """Conformal intervals: a cell's expected miss, times the multiple that covers `level` of the hidden."""
-        expected = self._expected(self.cols, self.company)
-        multiples = np.sort(np.abs(self.misses[expected > 0]) / expected[expected > 0])
-        place = int(np.ceil(level * (len(multiples) + 1))) - 1
-        expected = self._expected(cols, np.diff(self.observed.indptr)[rows])
-        return np.where(expected == 0, 0.0, expected * (multiples[place] if place < len(multiples) else np.nan))
-
-    def _expected(self, cols: np.ndarray, company: np.ndarray) -> np.ndarray:
-        """The column's typical miss, rising to its whole spread as the row has fewer cells than is usual."""
-        variance, counts = self.observed.moments.variance, self.counts()
-        known = np.where(variance > 0, variance, np.inf)
-        shares = self.misses**2 / known[self.cols]
-        usual_share, usual_company = (shares.mean(), self.company.mean()) if len(shares) else (1.0, 1.0)
-        share = (np.bincount(self.cols, shares, len(counts)) + 2 * usual_share) / (counts + 2)
-        loneliness = (1 - company / usual_company).clip(0) ** 2
-        return np.sqrt(variance[cols] * (share[cols] + loneliness * (1 - share[cols]).clip(0)))
+def verdicts(scores: pd.DataFrame) -> list[str]:
+    """A note that names the columns with holes in which the method gained nothing."""
+    names = scores.column[(scores.missing > 0) & (scores.mean_error > 0) & ~scores.better].tolist()
+    return [
+        f"On held-out cells the model is no better than the mean or commonest level for {some(names, len(names), 10)}."
+    ] * bool(names)
