@@ -1,40 +1,26 @@
 """Proper multiple imputation by chained equations.
 
-Each column in turn is regressed on the others and drawn anew, under freshly drawn parameters. A
-column with normal residuals gets the Bayesian normal draw. Any other borrows the residual, or the
-level, of a row with a like prediction, under a Bayesian bootstrap of the rows. Every chain starts
-from its own draw of the joint Gaussian, so that few sweeps are needed.
+Each column in turn is drawn anew given the others, in the simplest way of `equations.py` that its
+residuals allow. Every chain starts from its own draws under a joint Gaussian, so few sweeps are needed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
 
 from rankfill.core.shards import Runner
 from rankfill.solvers.completion import Stopping
-from rankfill.solvers.gaussian import RIDGES, filled, fit_gaussian
-from rankfill.solvers.warp import fit_warp, skewness
+from rankfill.solvers.equations import Equation, Inverted, Linear, Matched, Random, Regression
+from rankfill.solvers.gaussian import RIDGES, fit_gaussian
+from rankfill.solvers.warp import fit_warp
 
 _WIDEST_START = 200  # Wider matrices start from independent draws.
 _START_CELLS = 150_000
 _MOST_PREDICTORS = 200
-_ABNORMAL = 13.3  # The 99th percentile of chi-squared with four degrees of freedom.
 _ATOM = 0.05  # A value that so large a share of a column has is lent as it is.
-_LEVEL_DONORS, _MOST_LEVEL_DONORS = 5, 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Equation:
-    """How some `columns` of the design, one number or one category, are drawn in the rows `holes`."""
-
-    columns: np.ndarray
-    holes: np.ndarray
-    donors: np.ndarray
-    predictors: np.ndarray
-    atoms: np.ndarray  # For each donor.
-    ridge: float = 1e-6
-    normal: bool = False
+_OUTCOMES_TRIED = 3
+_EXTRA_SWEEPS = {Linear: 0, Matched: 3, Inverted: 6}
 
 
 class Chains:
@@ -47,172 +33,167 @@ class Chains:
     def __init__(
         self, matrix: np.ndarray, groups: np.ndarray, used: np.ndarray, bounds: np.ndarray, seed: int, runner: Runner
     ) -> None:
-        random, (height, width) = np.random.default_rng(seed), matrix.shape
-        self._units, self._holes = fit_warp(matrix, False), np.isnan(matrix)
+        random, (height, self._width) = np.random.default_rng(seed), matrix.shape
+        self._units, self._holes, self._used = fit_warp(matrix, False), np.isnan(matrix), np.flatnonzero(used)
         self._rows, self._bounds = self._units.apply(matrix), self._units.apply(bounds)
-        self._range = np.nanmin(self._rows, axis=0), np.nanmax(self._rows, axis=0)
-        logs = fit_warp(self._rows, True)
-        self._bent = np.flatnonzero(logs.bent & used)
-        self._logs = {j: logs.of([j]) for j in self._bent.tolist()}
-        self._used, self._start, iterations = used, None, 10
-        if np.count_nonzero(used) <= min(_WIDEST_START, height / 3) and used.any():
-            some = np.ascontiguousarray(
-                self._rows[random.permutation(height)[: max(_START_CELLS // width, 20 * width)]][:, used]
-            )
-            self._start = fit_gaussian(some, np.ones(len(some)), RIDGES[:1], Stopping(3e-3, 60), runner).only(0)
-            iterations = self._start.iterations
+        self._range = np.array([np.nanmin(self._rows, axis=0), np.nanmax(self._rows, axis=0)])
+        logs = fit_warp(self._rows, True, 0.0)
+        self._logs = {j: logs.of([j]) for j in np.flatnonzero(logs.bent & used).tolist()}
+        # Beyond its short end, a straightened column is so steep that a stray draw would be an outlier.
+        self._loggable = np.where([logs.knee > 0, logs.knee < 0], self._range, [[-np.inf], [np.inf]])
+        self._sources = np.array([*range(self._width), *self._logs])  # Of each column of the design.
+        iterations = self._prepare_start(used, random, runner)
 
         design = self._begin(random)
-        gram, owners = design.T @ design, np.r_[groups, groups[self._bent]]
-        available = np.r_[used, used[self._bent]]
-        self._equations = [
-            self._equation(np.flatnonzero(groups == group), available & (owners != group), design, gram)
-            for group in np.unique(groups[self._holes.any(axis=0)])
-        ]
-        self.narrowed = any(
-            np.count_nonzero(available & (owners != groups[e.columns[0]])) >= len(e.predictors) for e in self._equations
-        )
+        gram, self.narrowed = design.T @ design, False
+        self._equations, self._random = [], random
+        for group in np.unique(groups[self._holes.any(axis=0)]):
+            allowed = np.flatnonzero((used & (groups != group))[self._sources])
+            self._equations.append(self._equation(np.flatnonzero(groups == group), allowed, design, gram))
         # A chain forgets its start at the rate at which EM converges.
-        self.sweeps = max(3, iterations // 2 + 1) + 3 * any(not equation.normal for equation in self._equations)
-        self.sweeps = self.sweeps if len(self._equations) > 1 else 1
+        extra = max(_EXTRA_SWEEPS[type(equation)] for equation in self._equations)
+        alone = len(self._equations) == 1 and not isinstance(self._equations[0], Inverted)
+        self._sweeps = 1 if alone else max(3, iterations // 2 + 1) + extra
 
-    def draw(self, random: np.random.Generator) -> np.ndarray:
-        """One completed matrix."""
+    def draw(self, random: Random) -> np.ndarray:
+        """A value for each hole, row by row."""
         design = self._begin(random)
         gram = design.T @ design
-        for equation in self._equations * self.sweeps:
-            rows, columns = design.take(equation.holes, axis=0), equation.columns
-            slopes, root, scatter = _regress(equation, rows, gram)
-            if equation.normal:
-                values = _normal_draw(equation, rows, slopes, root, scatter, random)
-            else:
-                values = self._borrowed(equation, design, slopes, root, random)
-            if (j := int(columns[0])) in self._logs:
-                columns = np.append(columns, len(self._used) + np.searchsorted(self._bent, j))
-                values = np.hstack([values, self._logs[j].apply(values.clip(self._range[0][j], self._range[1][j]))])
-            before = rows[:, columns].T @ rows
-            design[equation.holes[:, None], columns] = rows[:, columns] = values
-            gram[columns] += values.T @ rows - before
-            gram[:, columns] = gram[columns].T
-        return design[:, : len(self._used)] * self._units.knee + self._units.edge
+        for equation in self._equations * self._sweeps:
+            self._redraw(equation, design, gram, random)
+        return design[self._places] * self._units.knee[self._places[1]] + self._units.edge[self._places[1]]
 
-    def _begin(self, random: np.random.Generator) -> np.ndarray:
-        rows = random.standard_normal(self._rows.shape)
-        if self._start is not None:
-            # A draw given the observed cells is a free draw, plus the conditional mean of what it misses them by.
-            free = rows[:, self._used] @ np.linalg.cholesky(self._start.covariance).T
-            rows[:, self._used] = free + filled(
-                self._start.bank, np.ascontiguousarray(self._rows[:, self._used] - free)
-            )
-        rows = np.where(self._holes, rows.clip(*self._range), self._rows)
-        return np.column_stack(
-            [rows, *(warp.apply(rows[:, [j]]) for j, warp in self._logs.items()), np.ones(len(rows))]
-        )
+    def _redraw(self, equation: Equation, design: np.ndarray, gram: np.ndarray, random: Random) -> None:
+        """Put new draws in the design, and bring its cross product up to date."""
+        holes, columns = equation.regression.holes, equation.regression.columns
+        values = equation.draw(design, rows := design.take(holes, axis=0), gram, random)
+        if (j := int(self._sources[columns[0]])) in self._logs:
+            columns = np.flatnonzero(self._sources == j)
+            values = np.hstack([values, self._logs[j].apply(values.clip(*self._loggable[:, j]))])
+        before = rows[:, columns].T @ rows
+        design[holes[:, None], columns] = rows[:, columns] = values
+        gram[columns] += values.T @ rows - before
+        gram[:, columns] = gram[columns].T
 
-    def _equation(self, columns: np.ndarray, allowed: np.ndarray, design: np.ndarray, gram: np.ndarray) -> _Equation:
-        holes, donors = (np.flatnonzero(self._holes[:, columns[0]] == kind) for kind in (True, False))
-        candidates, values = np.flatnonzero(allowed), design[donors, columns[0]]
-        strongest = np.argsort(-np.square(gram[columns][:, candidates]).sum(axis=0), kind="stable")
-        chosen = np.sort(candidates[strongest[: min(_MOST_PREDICTORS, (len(donors) - 2) // 2)]])
-        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        atoms = (counts[places] >= max(2, _ATOM * len(donors))) | (len(counts) == 2)
-        equation = _Equation(columns, holes, donors, np.append(chosen, len(allowed)), atoms)
+    def _prepare_start(self, used: np.ndarray, random: Random, runner: Runner) -> int:
+        """Find each hole's mean and deviation under a Gaussian of the used columns, and give the steps of its EM."""
+        self._places, height = np.nonzero(self._holes), len(self._rows)
+        self._start = np.full((2, len(self._places[0])), [[0.0], [1.0]])
+        if not 0 < len(self._used) <= min(_WIDEST_START, height / 3):
+            return 10
+        rows = np.ascontiguousarray(self._rows[:, used])
+        some = rows[random.permutation(height)[: max(_START_CELLS // self._width, 20 * self._width)]]
+        fit = fit_gaussian(some, np.ones(len(some)), RIDGES[:1], Stopping(3e-3, 60), runner).only(0)
+        means, variances = fit.bank.conditionals(rows)
+        self._start[:, used[self._places[1]]] = means[:, 0], np.sqrt(variances[:, 0])
+        return fit.iterations
 
-        slopes, _, scatter = _regress(equation, design[holes], gram)
+    def _begin(self, random: Random) -> np.ndarray:
+        design, (means, deviations) = np.ones((len(self._rows), len(self._sources) + 1)), self._start
+        design[:, : self._width] = self._rows
+        design[self._places] = means + deviations * random.standard_normal(len(means))
+        for place, (j, warp) in enumerate(self._logs.items(), self._width):
+            design[:, [place]] = warp.apply(design[:, [j]].clip(*self._range[:, j]))
+        return design
+
+    def _equation(self, columns: np.ndarray, allowed: np.ndarray, design: np.ndarray, gram: np.ndarray) -> Equation:
+        j = columns[0]
+        regression = self._regression(columns, allowed, self._holes[:, j], design, gram)
+        levels, counts = np.unique(design[regression.donors, j], return_counts=True)
+        common = (counts >= max(2, _ATOM * counts.sum())) | (len(counts) == 2)
+        matched = Matched(regression, levels[common], counts[~common].sum() / counts.sum(), self._bounds[:, j])
+        slopes, _, scatter = regression.fit(design[regression.holes], gram)
+        fitted, deviation = design @ slopes[:, 0], (scatter[0] / regression.freedom) ** 0.5
+        if deviation < 1e-4 and len(counts) > 2:
+            return Linear(regression, True)
+        if counts[common].sum() > counts.sum() / 2:
+            return matched
+        shape, drift = _misfit(fitted[regression.donors], design[regression.donors, j])
+        # Chi-squared with two degrees of freedom passes this with a chance of 1 in the root of the rows.
+        limit = max(np.log(len(regression.donors)), 5)
+        misses = np.quantile((design[:, j] - fitted)[regression.donors], [0.02, 0.98])
+        beyond = (fitted[regression.holes, None] + misses - self._bounds[:, j]) * [-1, 1] > 0
+        if drift < limit and beyond.any(axis=1).mean() < 0.1:
+            return Linear(regression, shape < limit)
+        inverted = self._inverted(matched, slopes[:, 0], drift, limit, design, gram)
+        return inverted or (None if common.any() else self._logged(j, allowed, drift, limit, design, gram)) or matched
+
+    def _logged(
+        self, j: int, allowed: np.ndarray, drift: float, limit: float, design: np.ndarray, gram: np.ndarray
+    ) -> Linear | None:
+        """A line in the logs of every skewed column, if that fits."""
+        if j not in self._logs:
+            return None
+        straight = allowed[~np.isin(allowed, list(self._logs))]
+        logged = self._regression(np.flatnonzero(self._sources == j)[1:], straight, self._holes[:, j], design, gram)
+        fitted = design @ logged.fit(design[logged.holes], gram)[0][:, 0]
+        shape, own_drift = _misfit(fitted[logged.donors], design[logged.donors, logged.columns[0]])
+        return Linear(logged, shape < limit, self._logs[j]) if shape + own_drift < min(drift, 1.5 * limit) else None
+
+    def _regression(
+        self, columns: np.ndarray, allowed: np.ndarray, missing: np.ndarray, design: np.ndarray, gram: np.ndarray
+    ) -> Regression:
+        """On the strongest of the `allowed` predictors that the rows can bear, less the logs that add nothing."""
+        donors, holes = np.flatnonzero(~missing), np.flatnonzero(missing)
+        strengths = np.square(gram[columns][:, allowed]).sum(axis=0) * np.where(allowed < self._width, 1, 0.5)
+        chosen = allowed[np.argsort(-strengths, kind="stable")[: min(_MOST_PREDICTORS, (len(donors) - 2) // 2)]]
+        self.narrowed |= bool(len(np.setdiff1d(self._sources[allowed], self._sources[chosen])))
+        regression = Regression(columns, np.append(np.sort(chosen), len(gram) - 1), donors, holes)
+        slopes, root, scatter = regression.fit(design[holes], gram)
+        variances, own = scatter / regression.freedom, regression.predictors
+        evidence = (slopes[own] ** 2 / (variances + 1e-12)).max(axis=1) / lapack.dpotri(root, lower=True)[0].diagonal()
+        doubled = np.append((own[:-1] >= self._width) & np.isin(self._sources[own[:-1]], own), False)
+        kept = ~doubled | (evidence > np.log(len(donors)))
         # The prior on a standardized slope is standard normal. It tames those that the donors cannot tell.
-        variance = float(np.mean(scatter)) / (len(donors) - len(equation.predictors))
-        fitted, (lower, upper) = (design @ slopes)[:, 0], self._bounds[:, columns[0]]
-        near_bound = np.minimum(fitted[holes] - lower, upper - fitted[holes]) < 1.5 * variance**0.5
-        normal = variance < 1e-8 or not (
-            atoms.mean() > 0.5 or near_bound.mean() > 0.05 or _abnormality(fitted[donors], values) > _ABNORMAL
+        return replace(regression, predictors=own[kept], ridge=max(variances.mean(), 1e-11 * len(design)))
+
+    def _inverted(
+        self, direct: Matched, slopes: np.ndarray, drift: float, limit: float, design: np.ndarray, gram: np.ndarray
+    ) -> Inverted | None:
+        """Bayes' rule on the strongest predictor that is a plain line in this column, if there is one."""
+        columns, allowed, none = (
+            direct.regression.columns,
+            direct.regression.predictors[:-1],
+            np.zeros(len(design), bool),
         )
-        return replace(equation, ridge=max(variance, 1e-11 * len(design)), normal=normal and len(counts) > 2)
+        strongest = allowed[np.argsort(-np.abs(slopes[allowed]), kind="stable")]
 
-    def _borrowed(
-        self, equation: _Equation, design: np.ndarray, slopes: np.ndarray, root: np.ndarray, random: np.random.Generator
-    ) -> np.ndarray:
-        donors, holes, own = equation.donors, equation.holes, equation.predictors
-        weights, values = random.exponential(size=len(donors)), design[donors[:, None], equation.columns]
-        # One Newton step from the plain fit toward the weighted one.
-        pulls = np.zeros((len(design), len(equation.columns)))
-        pulls[donors] = (weights[:, None] - 1) * (values - (design @ slopes)[donors])
-        slopes[own] += lapack.dpotrs(root, (design.T @ pulls)[own], lower=True)[0] / (1 - len(own) / len(donors)) ** 0.5
-        fitted = design @ slopes
-        keys = fitted + 1e-9 * random.random(fitted.shape)  # Ties are broken at random.
-        if len(equation.columns) > 1:
-            return values[_near_levels(keys[donors], keys[holes], weights, random)]
-        lenders = _near(keys[donors, 0], keys[holes, 0], weights, random, 1 - equation.atoms.mean())
-        moved, (lower, upper) = (
-            values[lenders] + fitted[holes] - fitted[donors[lenders]],
-            self._bounds[:, equation.columns],
-        )
-        return np.where(equation.atoms[lenders, None] | (moved < lower) | (moved > upper), values[lenders], moved)
+        def drift_of(regression: Regression, rows: np.ndarray, design: np.ndarray, gram: np.ndarray) -> float:
+            fitted = design @ regression.fit(design[:0], gram)[0][:, 0]
+            return _misfit(fitted[rows], design[rows, regression.columns[0]])[1]
 
-
-def _regress(equation: _Equation, rows: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Slopes for the whole design, the Cholesky root of the normal equations, and the residual sums of squares.
-
-    The donors' cross products are those of all rows, `gram`, less those of the holes' `rows`.
-    """
-    own, count = np.concatenate([equation.predictors, equation.columns]), len(equation.predictors)
-    if 2 * len(own) > len(gram):
-        products = (gram - rows.T @ rows)[own][:, own]
-    else:
-        products = gram[own[:, None], own] - (part := rows[:, own]).T @ part
-    normal, right = products[:count, :count], products[:count, count:]
-    normal.flat[: -1 : count + 1] += equation.ridge
-    root, slopes = lapack.dpotrf(normal, lower=True)[0], np.zeros((len(gram), right.shape[1]))
-    slopes[equation.predictors] = solved = lapack.dpotrs(root, right, lower=True)[0]
-    return slopes, root, np.maximum(products.diagonal()[count:] - (solved * right).sum(axis=0), 0)
+        for y in strongest[strongest < self._width][: _OUTCOMES_TRIED * (columns[0] in self._used)]:
+            rest, seen = allowed[self._sources[allowed] != y], ~self._holes[:, y]
+            if len(np.unique(design[seen, y])) < 1 / _ATOM:
+                continue
+            outcome = self._regression(np.array([y]), np.append(rest, columns), none, design, gram)
+            priors = [self._regression(x, rest, none, design, gram) for x in np.argwhere(self._sources == columns[0])]
+            own, _, scatter = outcome.fit(design[:0], gram)
+            # What the column tells of the outcome, over the noise. If that is much, few proposals would pass.
+            signal = own[columns[0], 0] ** 2 * priors[0].fit(design[:0], gram)[2][0] / (scatter[0] + 1e-12)
+            if not 0.02 < signal < 6 or drift_of(outcome, seen, design, gram) > 2 * drift:
+                continue
+            prior = min(priors, key=lambda prior: drift_of(prior, direct.regression.donors, design, gram))
+            logs = None if prior is priors[0] else self._logs[columns[0]]
+            equation, tried = (
+                Inverted(direct.regression, prior, logs, direct.bounds, outcome),
+                (design.copy(), gram.copy()),
+            )
+            for _ in range(_EXTRA_SWEEPS[Inverted]):  # Gaussian draws in the holes would bend the outcome's line.
+                self._redraw(equation, *tried, self._random)
+            if drift_of(outcome, seen, *tried) < min(drift, 1.2 * limit):
+                return equation
+        return None
 
 
-def _normal_draw(
-    equation: _Equation,
-    rows: np.ndarray,
-    slopes: np.ndarray,
-    root: np.ndarray,
-    scatter: np.ndarray,
-    random: np.random.Generator,
-) -> np.ndarray:
-    deviation = np.sqrt(scatter / random.chisquare(len(equation.donors) - len(root)))
-    noise = lapack.dtrtrs(root, random.standard_normal((len(root), 1)), lower=True, trans=1)[0]
-    slopes[equation.predictors] += deviation * noise
-    return rows @ slopes + deviation * random.standard_normal((len(rows), 1))
-
-
-def _abnormality(fitted: np.ndarray, values: np.ndarray) -> float:
-    """Chi-squared for the residuals' skewness, kurtosis, changing spread and curvature together."""
+def _misfit(fitted: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    """Chi-squared for the residuals' skewness and kurtosis, and for the drift of their spread and of their mean."""
 
     def standard(x: np.ndarray) -> np.ndarray:
-        return (x - x.mean()) / (x.std() + 1e-12)
+        return (x - x.mean()) / (x.std() + 1e-9)
 
     misses, index = standard(values - fitted), standard(fitted)
-    squares = misses * misses
-    shape = skewness(misses) ** 2 / 6 + (np.mean(squares * squares) - 3) ** 2 / 24
-    return len(values) * (shape + np.mean(standard(squares) * index) ** 2 + np.mean(misses * standard(index**2)) ** 2)
-
-
-def _near(
-    donors: np.ndarray, wanted: np.ndarray, weights: np.ndarray, random: np.random.Generator, movable: float
-) -> np.ndarray:
-    """For each wanted prediction, a donor of nearby rank, with chance in proportion to its weight.
-
-    Values that can be moved along the regression may come from further away.
-    """
-    order, count = np.argsort(donors), len(donors)
-    reach = min(count // 2, 3 + int(movable * count**0.5 / 2))
-    middles = np.searchsorted(donors[order], wanted).clip(reach, count - reach)
-    totals = np.append(0, np.cumsum(weights[order]))
-    low, high = totals[middles - reach], totals[middles + reach]
-    return order[(np.searchsorted(totals, low + (high - low) * random.random(len(wanted))) - 1).clip(0, count - 1)]
-
-
-def _near_levels(
-    donors: np.ndarray, wanted: np.ndarray, weights: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """`_near` for a prediction of each level."""
-    from scipy.spatial import KDTree
-
-    some = random.permutation(len(donors))[:_MOST_LEVEL_DONORS]
-    nearest = some[KDTree(donors[some]).query(wanted, min(_LEVEL_DONORS, len(donors)), eps=0.5)[1]]
-    return nearest[np.arange(len(wanted)), (random.exponential(size=nearest.shape) / weights[nearest]).argmin(axis=1)]
+    squares, sizes, bend = misses * misses, standard(np.abs(misses - np.median(misses))), index * index
+    shape = np.mean(squares * misses) ** 2 / 6 + (np.mean(squares * squares) - 3) ** 2 / 24
+    drift = np.mean(sizes * index) ** 2 + np.mean(misses * standard(bend - np.mean(bend * index) * index)) ** 2
+    return len(values) * float(shape), len(values) * float(drift)

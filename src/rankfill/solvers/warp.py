@@ -7,7 +7,7 @@ import numpy as np
 from rankfill.core.archive import storable
 
 _SKEWED = 0.3
-_SKEW_LEFT = 0.25  # Taking out all of the skew would stretch the short tail too far.
+_SKEW_LEFT = 0.25  # For means, taking out all of the skew would stretch the short tail too far.
 _KNEES = np.geomspace(10, 0.1, 16)  # In standard deviations.
 _MOST_ROWS = 4000  # On which a knee is chosen.
 
@@ -44,7 +44,7 @@ class Warp:
         return means * self.knee[column] + self.edge[column], variances * self.knee[column] ** 2
 
 
-def fit_warp(rows: np.ndarray, bend: bool) -> Warp:
+def fit_warp(rows: np.ndarray, bend: bool, skew_left: float = _SKEW_LEFT) -> Warp:
     """Learn from rows with NaN in their holes and no empty column. The result ignores the columns' units."""
     width = rows.shape[1]
     bent, edge, knee, most = np.zeros(width, bool), np.nanmean(rows, axis=0), _deviations(rows), np.zeros(width)
@@ -54,7 +54,7 @@ def fit_warp(rows: np.ndarray, bend: bool) -> Warp:
         if len(np.unique(some)) > 3 and abs(skew := skewness(some)) > _SKEWED:
             end = values.min() if skew > 0 else values.max()
             left = skewness(np.log(np.abs(some - (end - edge[j]) / knee[j]) + _KNEES[:, None]))
-            knee[j] *= np.sign(skew) * _KNEES[np.argmax(np.append(left[:-1] < _SKEW_LEFT * abs(skew), True))]
+            knee[j] *= np.sign(skew) * _KNEES[np.argmax(np.append(left[:-1] < skew_left * abs(skew), True))]
             bent[j], edge[j], most[j] = True, end, np.log1p(1.5 * np.ptp(values) / abs(knee[j]))
     warp = Warp(bent, edge, knee, np.zeros(width), np.ones(width), most)
     if not bent.any():

@@ -77,23 +77,22 @@ def impute_multiple(
     if not count.any():
         raise RankfillError("There is no observed cell to learn from.")
     matrix, varies = encoded.numbers(), variance > 0
-    holes = np.isnan(matrix)
-    cols = np.nonzero(holes)[1]
+    rows, cols = np.nonzero(np.isnan(matrix))
     whole = np.flatnonzero((schema.roles[places] == "whole number")[cols])
 
     def complete(index: int) -> Any:
-        random, result = np.random.default_rng([seed, index + 1]), np.broadcast_to(mean, matrix.shape).copy()
+        random, values = np.random.default_rng([seed, index + 1]), mean[cols]
         if chains is not None:
-            result[:, slice(None) if varies.all() else varies] = chains.draw(random)
-        values = result[holes] + shifts[cols]
+            values[varies[cols]] = chains.draw(random)
+        values += shifts[cols]
         values[whole] = np.floor(values[whole] + random.uniform(1e-4, 1 - 1e-4, len(whole)))  # This keeps the mean.
-        np.copyto(result, matrix)
-        result[holes] = values
+        result = matrix.copy()
+        result[rows, cols] = values
         return encoded.restore(result, keep_types=False)
 
     with bars.shown(progress), threads(n_jobs) as runner, bars.stage("Imputations", m) as advance:
         chains, own = None, places[varies]
-        if holes[:, varies].any():
+        if varies[cols].any():
             ends = np.array([schema.lower[own], schema.upper[own]])
             chains = Chains(matrix[:, varies], encoded.groups[varies], schema.used[own], ends, seed, runner)
         tables = Imputations(runner.map(complete, range(m), done=advance))
