@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from rankfill import RankfillError, RankfillWarning, __version__
+from rankfill.cli.compare import compare
+from rankfill.cli.diagnose import diagnose
 from rankfill.cli.impute import impute
+from rankfill.cli.recommend import recommend
 
 app = App(
     name="rankfill",
@@ -19,6 +22,9 @@ app = App(
     default_parameter=Parameter(negative_iterable=()),
 )
 app.command(impute)
+app.command(recommend)
+app.command(diagnose)
+app.command(compare)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

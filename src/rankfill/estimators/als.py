@@ -5,14 +5,13 @@ from typing import Any
 
 from rankfill.core.archive import storable
 from rankfill.core.observed import Observed
-from rankfill.core.settings import check_choice, check_number, is_auto
-from rankfill.estimators.base import Imputer, check_rank
+from rankfill.core.settings import check_choice, check_number, check_rank, is_auto
+from rankfill.estimators.base import Imputer
 from rankfill.estimators.search import Problem, Search, Settings, choose_rank, minimize
 from rankfill.solvers.als import AlternatingFit, Alternation
-from rankfill.solvers.scaling import Scaling, fit_scaling
+from rankfill.solvers.scaling import CONSTANT_RATINGS, Scaling, fit_scaling
 
-_MOST_RANK = 256  # For "auto".
-_CONSTANT_FROM = 5  # Fewer equal ratings of an item are chance, not a constant.
+_FIRST_RANK, _MOST_RANK = 8, 256  # For "auto". On sparse ratings the lowest ranks can do worse than none.
 
 
 @storable
@@ -79,14 +78,14 @@ class ALS(Imputer):
         check_choice("biases", self.biases, (True, False, "auto"))
 
     def _scaling(self, observed: Observed, scaled: bool) -> Scaling:
-        return fit_scaling(observed, self.center, scaled, 1 if scaled else _CONSTANT_FROM)
+        return fit_scaling(observed, self.center, scaled, 1 if scaled else CONSTANT_RATINGS)
 
     def _choose(self, search: Search) -> Settings:
         rank, penalty = self.rank, self.penalty
         if is_auto(rank) or is_auto(penalty):
             trials = _Trials(search, [self._alternation(p) for p in search.problems], penalty)
             if is_auto(rank):
-                rank = choose_rank(trials.least_error, min(*search.job.observed.shape, _MOST_RANK))
+                rank = choose_rank(trials.least_error, min(*search.job.observed.shape, _MOST_RANK), _FIRST_RANK)
             penalty = trials.best_penalty(int(rank), refinements=2)
         return {"rank": int(rank), "penalty": float(penalty)}
 
@@ -123,7 +122,7 @@ class _Trials:
         if not is_auto(self._given):
             return float(self._given)
         nearest = min((r for r in self._penalties if r), key=lambda r: abs(r - rank), default=None)
-        start = self._noise_level / 4 if nearest is None or not rank else self._penalties[nearest]
+        start = self._noise_level / 2 if nearest is None or not rank else self._penalties[nearest]
         # At rank 0 the penalty only caps the biases' ridge.
         bounds = (self._noise_level * 1e-8, self._noise_level * 4) if rank else (start, start)
         self._penalties[rank] = minimize(lambda p: self._error(rank, p), start, bounds, 0.5, refinements=refinements)

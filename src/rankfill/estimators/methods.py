@@ -8,11 +8,13 @@ from rankfill.core.settings import check_choice
 from rankfill.estimators.als import ALS
 from rankfill.estimators.auto import AutoImputer
 from rankfill.estimators.base import Imputer
+from rankfill.estimators.bayes import BayesianFactorization
 from rankfill.estimators.foreign import Foreign
 from rankfill.estimators.mean import MeanImputer
 from rankfill.estimators.neighbors import NeighborImputer
 from rankfill.estimators.pca import IterativePCA
 from rankfill.estimators.soft_impute import SoftImpute
+from rankfill.estimators.synthetic_neighbors import SyntheticNeighbors
 
 METHODS: dict[str, type[Imputer]] = {
     "auto": AutoImputer,
@@ -20,7 +22,9 @@ METHODS: dict[str, type[Imputer]] = {
     "pca": IterativePCA,
     "softimpute": SoftImpute,
     "als": ALS,
+    "bayes": BayesianFactorization,
     "neighbors": NeighborImputer,
+    "snn": SyntheticNeighbors,
 }
 
 
