@@ -16,6 +16,7 @@ def test_penguins():
     filled = result.data[numbers.columns]
     assert ((filled >= numbers.min()) & (filled <= numbers.max())).all(axis=None)
     assert (result.data.body_mass_g % 1 == 0).all()
+    assert set(result.data.sex) == {"female", "male"}
     scores = result.scores.set_index("column").loc[numbers.columns[:4]]
     assert (scores.error < 0.9 * scores.mean_error).all()
 
@@ -31,7 +32,7 @@ def test_cells_list_the_fills_by_label():
     assert any("row 30" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("method", ["mean", "softimpute", "neighbors"])
+@pytest.mark.parametrize("method", ["auto", "mean", "softimpute", "neighbors"])
 def test_scores_and_intervals_hold_on_the_real_holes(method):
     matrix, full = low_rank(1500, 10, noise=0.7)
     result = rf.impute(matrix, method)

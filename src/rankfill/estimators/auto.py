@@ -14,6 +14,7 @@ from rankfill.solvers.completion import Stopping
 _LEAST_DENSITY = 0.15  # Below it EM crawls, and low rank does as well.
 _MOST_GAUSSIAN_WORK = 4e8
 _MOST_NEIGHBOR_WORK, _MOST_BESIDE_GAUSSIANS = 5e10, 2e9  # Rows times observed cells.
+_MANY_CELLS = 250_000  # Beyond, SoftImpute and the neighbours of a few long rows are not worth their memory.
 _NARROWEST_ALS = 8
 _WIDEST_SOFT_IMPUTE = 200  # Beyond this shorter side, ALS reaches the same fits sooner.
 
@@ -78,10 +79,11 @@ class AutoImputer(Blending):
         curved = gaussians and min(errors.values()) < 0.97 * errors["gaussian"]
         low_rank = whole and not (gaussians and filled and height >= (5 if curved else 30) * width)
         most_work = _MOST_BESIDE_GAUSSIANS if gaussians else _MOST_NEIGHBOR_WORK
+        few = len(observed) <= _MANY_CELLS
         wanted = {
-            "softimpute": low_rank and min(height, width) <= _WIDEST_SOFT_IMPUTE,
-            "als": low_rank and (width >= _NARROWEST_ALS or not gaussians),
-            "neighbors": whole and height * len(observed) <= most_work,
+            "softimpute": low_rank and few and min(height, width) <= _WIDEST_SOFT_IMPUTE,
+            "als": low_rank and (width >= _NARROWEST_ALS or not (gaussians and few)),
+            "neighbors": whole and (few or height >= width) and height * len(observed) <= most_work,
             "mean": True,
         }
         for name in filter(wanted.get, wanted):

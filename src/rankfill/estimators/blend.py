@@ -81,7 +81,7 @@ class Blend(Completion):
         return np.concatenate(spreads), np.concatenate(fixed)
 
     def _rows(self, block: slice) -> np.ndarray:
-        return self.known.take(np.arange(block.start, block.stop)).dense()
+        return self.known.of_rows(np.arange(block.start, block.stop)).dense()
 
     def _filled(self, block: slice, others: np.ndarray) -> np.ndarray:
         rows = self._rows(block)
@@ -91,7 +91,7 @@ class Blend(Completion):
         """A row is filled once for its holes, and once more for each observed cell that is asked for."""
         rows, cols = rows[block], cols[block]
         distinct, places = np.unique(rows, return_inverse=True)
-        dense = self.known.take(distinct).dense()
+        dense = self.known.of_rows(distinct).dense()
         seen = np.flatnonzero(~np.isnan(dense[places, cols]))
         dense, places[seen] = np.vstack([dense, dense[places[seen]]]), len(dense) + np.arange(len(seen))
         dense[places, cols] = np.nan

@@ -61,19 +61,11 @@ class Blending(Imputer):
 
     def learn(self, container: Container, observed: Observed, runner: Runner) -> None:
         job = self._job(container, observed, runner)
-        with progress.stage("Methods tried") as advance:
-            contest = Contest(self._sampled(job), advance)
-            self._plan, self._held = self._contend(contest, contest.job is job)
+        tried = self._hold_contest(job)
         self._names = [str(name) for name in container.names]
-        shares = dict(zip((member.name for member in self._plan.members), self._plan.weights.mean(axis=0), strict=True))
-        shares["blend"] = 1.0
-        tried = [
-            {"method": name, "weight": float(shares.get(name, 0)), **contest.settings.get(name, {}), "error": error}
-            for name, error in contest.errors.items()
-        ]
-        problem = self._pose(job)
-        self._adopt(container, contest.job, {}, tried, problem, self._assemble(job, None))
-        if not contest.job.folds and self._automatic:
+        self._adopt(container, job, {}, [], self._pose(job), self._assemble(job, None))
+        self._trials = tried
+        if not tried and self._automatic:
             self.notes_.append("No cell could be spared for a hold-out, so nothing was tested.")
 
     def fill(self, observed: Observed, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +74,7 @@ class Blending(Imputer):
         values, fell_back = np.empty(observed.shape), np.empty(observed.shape, bool)
         with progress.stage("Blocks filled", len(blocks)) as advance:
             for rows in blocks:
-                values[rows], fell_back[rows] = super().fill(observed.take(np.arange(rows.start, rows.stop)), runner)
+                values[rows], fell_back[rows] = super().fill(observed.of_rows(np.arange(rows.start, rows.stop)), runner)
                 advance()
         return values, fell_back
 
@@ -112,6 +104,23 @@ class Blending(Imputer):
         first = np.flatnonzero(np.diff(self._plan.groups, prepend=-1))
         return pd.DataFrame(self._plan.weights, self._names, [m.name for m in self._plan.members]).iloc[first]
 
+    def _hold_contest(self, job: TableJob) -> list[Settings]:
+        """Make the plan, and list what was tried. The folds are on a copy of the job, and go with it."""
+        sample = self._sample(job)
+        with progress.stage("Methods tried") as advance:
+            contest = Contest(replace(job, observed=sample), advance)
+            self._plan, self._held = self._contend(contest, sample is job.observed)
+        shares = {m.name: float(w) for m, w in zip(self._plan.members, self._plan.weights.mean(axis=0), strict=True)}
+        return [
+            {
+                "method": name,
+                "weight": shares.get(name, float(name == "blend")),
+                **contest.settings.get(name, {}),
+                "error": error,
+            }
+            for name, error in contest.errors.items()
+        ]
+
     def _contend(self, contest: Contest, whole: bool) -> tuple[Plan, HeldOut | None]:
         """The result of `contest`, which is held on the `whole` matrix or on a sample of its rows."""
         raise NotImplementedError
@@ -137,14 +146,14 @@ class Blending(Imputer):
         constant = (variance == 0) & (count >= (1 if scaled else _CONSTANT_FROM))
         return replace(fit_scaling(observed, None, False), constant=constant)
 
-    def _sampled(self, job: TableJob) -> TableJob:
-        """The job on a sample of rows, if that holds all that there is to learn."""
+    def _sample(self, job: TableJob) -> Observed:
+        """A sample of the rows, if that holds all that there is to learn, or else the whole matrix."""
         height, width = job.observed.shape
         if self._suits_gaussians(job.observed) and len(job.observed) > height * width / 2:
             rows = affordable_rows(job.observed, "gaussian")
             if height > rows >= _AMPLE_ROWS * width:
-                return replace(job, observed=sample_rows(job.observed, rows, job.seed))
-        return job
+                return sample_rows(job.observed, rows, job.seed)
+        return job.observed
 
     def _enter_estimator(self, contest: Contest, name: str) -> None:
         job, estimator = contest.job, _ESTIMATORS[name]()

@@ -170,7 +170,7 @@ class Contest:
 def _hiding_rows(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a hidden cell, and each such cell's row among them."""
     distinct, places = np.unique(fold.rows, return_inverse=True)
-    return fold.train.take(distinct).dense(), places
+    return fold.train.of_rows(distinct).dense(), places
 
 
 def _fixed_values(relations: Relations, fold: Fold) -> np.ndarray:

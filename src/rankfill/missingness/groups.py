@@ -31,4 +31,4 @@ def sample_rows(observed: Observed, most: int, seed: int) -> Observed:
         delays = np.ones(observed.shape[0])
         np.minimum.at(delays, observed.row_of(rare), expected[observed.cols[rare]])
         order = order[np.sort(np.argsort(np.arange(len(order)) * delays[order], kind="stable")[:most])]
-    return observed.take(order[:most])
+    return observed.of_rows(order[:most])
