@@ -17,7 +17,7 @@ from rankfill.estimators.base import Imputer
 from rankfill.estimators.blend import Average, Blend
 from rankfill.estimators.contest import Contest, Member, Plan
 from rankfill.estimators.held_out import HeldOut, TableJob
-from rankfill.estimators.learners import Workshop, affordable_rows
+from rankfill.estimators.learners import Workshop, affordable_rows, row_work
 from rankfill.estimators.mean import MeanImputer
 from rankfill.estimators.model import Model
 from rankfill.estimators.neighbors import NeighborImputer
@@ -39,6 +39,7 @@ _ESTIMATORS: dict[str, Callable[[], Imputer]] = {
     "neighbors": NeighborImputer,
 }
 _HOPELESS = 1.3  # Times the least error so far.
+_SECOND_FOLD_WORK, _FURTHER_FOLD_WORK = 3e7, 1e6  # The dearer a pass over the rows, the fewer the folds.
 _AMPLE_ROWS = 50  # For each column.
 _CONSTANT_FROM = 5  # Unscaled columns may be items, whose first few ratings are equal by chance.
 _MANY_CELLS = 100_000  # From here on, fewer mixtures are averaged.
@@ -107,8 +108,12 @@ class Blending(Imputer):
     def _hold_contest(self, job: TableJob) -> list[Settings]:
         """Make the plan, and list what was tried. The folds are on a copy of the job, and go with it."""
         sample = self._sample(job)
+        folds = None
+        if self._suits_gaussians(sample):
+            work = sample.shape[0] * row_work(sample)
+            folds = 1 + (work < _SECOND_FOLD_WORK) + int(_FURTHER_FOLD_WORK / work)
         with progress.stage("Methods tried") as advance:
-            contest = Contest(replace(job, observed=sample), advance)
+            contest = Contest(replace(job, observed=sample, most_folds=folds), advance)
             self._plan, self._held = self._contend(contest, sample is job.observed)
         shares = {m.name: float(w) for m, w in zip(self._plan.members, self._plan.weights.mean(axis=0), strict=True)}
         return [

@@ -22,10 +22,11 @@ class TableJob(Job):
     """A job whose folds hide all the indicators of a category together."""
 
     groups: np.ndarray | None
+    most_folds: int | None = None
 
     @cached_property
     def folds(self) -> list[Fold]:
-        return hold_out_groups(self.observed, self.groups, self.seed)
+        return hold_out_groups(self.observed, self.groups, self.seed)[: self.most_folds]
 
 
 @storable

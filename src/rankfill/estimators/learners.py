@@ -23,6 +23,7 @@ _BUDGETS = {"gaussian": 1.5e8, "mixtures": 1.5e7, "trees": 4e8}
 _MOST_ROWS = {"gaussian": 100_000, "mixtures": 10_000, "trees": 5_000}
 # The caution of each kind of mixture, and the sizes of those that one round fits.
 _MIXTURES = {"mixtures": (1.2, (2, 3, 5, 6)), "fine mixtures": (0.4, (6, 8, 10))}
+_TREES_A_ROUND = 12
 _TIED_SHARE = 0.01
 _UNLIMITED = np.array([[-np.inf], [np.inf]])
 
@@ -101,7 +102,8 @@ class Workshop:
         if kind == "gaussian":
             return Mixtures(warp, (base.bank,), apart=True)
         if kind == "trees":
-            return fit_forest(rows, warp, base.bank, self._groups, self._most["trees"], self._seed, self._runner)
+            amounts = self._most["trees"], rounds * _TREES_A_ROUND
+            return fit_forest(rows, warp, base.bank, self._groups, *amounts, self._seed, self._runner)
         caution, sizes = _MIXTURES[kind] if isinstance(kind, str) else (1.0, (kind,) * LANES)
         some = slice(self._most["mixtures"])
 

@@ -15,7 +15,6 @@ from rankfill.kernels.vector import LANES, pad
 from rankfill.solvers.gaussian import Bank, filled
 from rankfill.solvers.warp import Warp
 
-_TREES = 24
 _LEAF = 2
 _MOST_LEAVES = 1000
 
@@ -44,14 +43,16 @@ class Forest:
 
 
 def fit_forest(
-    rows: np.ndarray, warp: Warp, bank: Bank, groups: np.ndarray, most_rows: int, seed: int, runner: Runner
+    rows: np.ndarray, warp: Warp, bank: Bank, groups: np.ndarray, most_rows: int, count: int, seed: int, runner: Runner
 ) -> Forest:
-    """Learn each column from its first `most_rows` cells. Columns of one group are hidden together."""
-    grown = runner.map(_grow_group, np.unique(groups).tolist(), rows, bank, groups, most_rows, seed)
+    """Grow `count` trees for each column on its first `most_rows` cells. Columns of one group are hidden together."""
+    grown = runner.map(_grow_group, np.unique(groups).tolist(), rows, bank, groups, most_rows, count, seed)
     return Forest(warp, bank, tuple(trees for group in grown for trees in group))
 
 
-def _grow_group(group: int, rows: np.ndarray, bank: Bank, groups: np.ndarray, most_rows: int, seed: int) -> list[Trees]:
+def _grow_group(
+    group: int, rows: np.ndarray, bank: Bank, groups: np.ndarray, most_rows: int, count: int, seed: int
+) -> list[Trees]:
     columns, random = np.flatnonzero(groups == group), np.random.default_rng([seed, group])
     shown = rows[np.flatnonzero(~np.isnan(rows[:, columns[0]]))[:most_rows]]
     truth, shown[:, columns] = shown[:, columns], np.nan
@@ -60,16 +61,19 @@ def _grow_group(group: int, rows: np.ndarray, bank: Bank, groups: np.ndarray, mo
     # The less the Gaussian explains, the more the trees are left to find for themselves.
     trusts = (1 - np.mean((truth - guesses[:, columns]) ** 2, axis=0)).clip(0)
     misses = np.ascontiguousarray((truth - trusts * guesses[:, columns]).T)
-    return [(float(trust), *_grow(features, rows.shape[1], y, random)) for trust, y in zip(trusts, misses, strict=True)]
+    return [
+        (float(trust), *_grow(features, rows.shape[1], y, count, random))
+        for trust, y in zip(trusts, misses, strict=True)
+    ]
 
 
-def _grow(features: np.ndarray, width: int, targets: np.ndarray, random: np.random.Generator) -> TreeArrays:
+def _grow(features: np.ndarray, width: int, targets: np.ndarray, trees: int, random: np.random.Generator) -> TreeArrays:
     count = len(targets)
     leaf = max(_LEAF, count // _MOST_LEAVES)
     room = 2 * count // leaf + 1
-    links, numbers = np.zeros((_TREES * room, 2), np.int32), np.zeros(_TREES * room, np.float32)
+    links, numbers = np.zeros((trees * room, 2), np.int32), np.zeros(trees * room, np.float32)
     scratch = np.zeros((room, 2), np.int32), np.zeros((3, LANES), np.float32)
     state, roots = random.integers(1 << 62, size=1, dtype=np.uint64), [0]
-    for order in random.permuted(np.tile(np.arange(count), (_TREES, 1)), axis=1):
+    for order in random.permuted(np.tile(np.arange(count), (trees, 1)), axis=1):
         roots.append(kernels.grow(features, width, targets, order, leaf, state, *scratch, links, numbers, roots[-1]))
     return np.array(roots[:-1]), links[: roots[-1]].copy(), numbers[: roots[-1]].copy()

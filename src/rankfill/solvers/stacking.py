@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_PRIOR_CELLS = 60  # A column's own cells are joined by so many that behave like the whole table's.
+_PRIOR_CELLS = 200  # A column's own cells are joined by so many that behave like the whole table's.
 _CAUTION = 1.0  # Cells' worth of errors taken to be independent, which evens the weights where cells are few.
 
 
