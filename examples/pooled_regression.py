@@ -20,6 +20,4 @@ if __name__ == "__main__":
     print(f"{air.isna().any(axis=1).sum()} of {len(air)} days have a hole.", pooled(air).round(3), sep="\n")
     for shift in (-20, 0, 20):
         wind = pooled(air, shift).loc["Wind"]
-        print(
-            f"Missing ozone {shift:+} ppb: the slope of wind is {wind.estimate:.2f} ({wind.lower:.2f} to {wind.upper:.2f})"
-        )
+        print(f"Ozone {shift:+} ppb: wind has the slope {wind.estimate:.2f} ({wind.lower:.2f} to {wind.upper:.2f})")

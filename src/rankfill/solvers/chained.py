@@ -33,7 +33,7 @@ class Chains:
     def __init__(
         self, matrix: np.ndarray, groups: np.ndarray, used: np.ndarray, bounds: np.ndarray, seed: int, runner: Runner
     ) -> None:
-        random, (height, self._width) = np.random.default_rng(seed), matrix.shape
+        random, self._width = np.random.default_rng(seed), matrix.shape[1]
         self._units, self._holes, self._used = fit_warp(matrix, False), np.isnan(matrix), np.flatnonzero(used)
         self._rows, self._bounds = self._units.apply(matrix), self._units.apply(bounds)
         self._range = np.array([np.nanmin(self._rows, axis=0), np.nanmax(self._rows, axis=0)])
