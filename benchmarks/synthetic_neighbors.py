@@ -3,10 +3,12 @@
 Errors are against the latent matrix, on the holes that a method fills. Times are processor seconds.
 """
 
+import json
 import time
 import warnings
 
 import numpy as np
+import pandas as pd
 from harness import main, report
 from simulate import general_mnar, limited_mnar
 
@@ -27,7 +29,7 @@ def beside_mlsynth(case, inputs, rank, **settings):
     fill(general_mnar(40)[0])  # Load the kernels.
     ours = np.mean([scored(fill, *pair) for pair in inputs], axis=0)
     theirs = np.mean([scored(lambda m: snn_complete(m, **settings)[0], *pair) for pair in inputs], axis=0)
-    accuracy = "RMSE {:.2g}, {:.1%} filled, against {:.2g}, {:.1%}".format(*ours[1:], *theirs[1:])
+    accuracy = "RMSE {:.3g}, {:.1%} filled, against {:.3g}, {:.1%}".format(*ours[1:], *theirs[1:])
     report(case, ours[0], "mlsynth", theirs[0], accuracy)
 
 
@@ -40,6 +42,9 @@ def noisy(arguments):
     for design in general_mnar, limited_mnar:
         inputs = [design(80, 0.3, arguments.seed + step) for step in range(10)]
         beside_mlsynth(f"{design.__name__}(80), noise 0.3, automatic rank, 10 seeds", inputs, "auto", universal=True)
+        cells = [(rf.SyntheticNeighbors().fit(m).cells(), latent[np.isnan(m)]) for m, latent in inputs]
+        covered = np.mean([((c.lower <= truth) & (truth <= c.upper)).mean() for c, truth in cells])
+        print(f"| 90% intervals | | | | | cover {covered:.0%} |")
         for name, fill in {
             "seed by seed": rf.SyntheticNeighbors().fit_transform,
             "5 anchor sets": rf.SyntheticNeighbors(anchor_sets=5).fit_transform,
@@ -51,6 +56,21 @@ def noisy(arguments):
             print(f"| {name} | | | | | RMSE {errors.mean():.3f}: {errors.round(2)} |")
 
 
+def panels(arguments):
+    """The authors' counterfactuals for three panels that are not shipped. It needs --data."""
+    if arguments.data is None:
+        return
+    gaps = []
+    for case in json.loads((arguments.data / "../reference/synthetic_neighbors/panels.json").read_text())["cases"]:
+        panel = pd.read_csv(arguments.data / f"panels/{case['data']}.csv")
+        matrix = (
+            panel.assign(y=panel.y.mask(panel.treated > 0)).pivot(index="unit", columns="time", values="y").to_numpy()
+        )
+        filled = rf.SyntheticNeighbors(case["max_rank"]).fit_transform(matrix)[np.isnan(matrix)]
+        gaps.append(np.abs(filled - case["counterfactual"]).max())
+    print(f"| {len(gaps)} panel cases | | the authors' code | | | values differ by {max(gaps):.0e} at most |")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rf.RankfillWarning)
-    main([exact, noisy], __doc__)
+    main([exact, noisy, panels], __doc__)
