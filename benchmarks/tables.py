@@ -20,7 +20,7 @@ def measure(arguments):
     """The module score.py of the data folder."""
     if arguments.data is None:
         sys.exit("This case needs --data.")
-    del sys.modules["simulate"]  # That folder has its own.
+    sys.modules.pop("simulate", None)  # That folder has its own.
     sys.path.insert(0, str(arguments.data))
     return importlib.import_module("score")
 
@@ -32,14 +32,24 @@ def extra_trees(table):
         return imputer.fit_transform((table.to_numpy() - mean) / scale) * scale + mean
 
 
+def fill(table):
+    return rf.impute(table, whole_numbers=False).data
+
+
 def accuracy(arguments):
-    score = measure(arguments)
-    ours, ratios = timed(lambda: score.table_ratios(lambda table: rf.impute(table, whole_numbers=False).data), 1)
-    theirs, _ = timed(lambda: score.table_ratios(extra_trees), 1)
-    mean = np.exp(np.log(ratios).mean())
-    report(
-        "26 cases", ours, "extra trees", theirs, f"RMSE {mean:.3f} of its; worst {ratios.max():.3f}, {ratios.idxmax()}"
+    ratios = measure(arguments).table_ratios(fill)
+    print(
+        f"RMSE {np.exp(np.log(ratios).mean()):.3f} of extra trees'; at worst {ratios.max():.3f}, on {ratios.idxmax()}."
     )
+
+
+def speed(arguments):
+    """Each table of `accuracy` under the first of its four masks."""
+    tables = []
+    measure(arguments).table_errors(lambda table: tables.append(table) or table)
+    fill(tables[0])  # It loads the kernels.
+    ours, theirs = (timed(lambda method=method: list(map(method, tables[::4])), 1)[0] for method in (fill, extra_trees))
+    report(f"{len(tables[::4])} tables", ours, "extra trees", theirs, "see `accuracy`")
 
 
 def with_holes(arguments, repeats):
@@ -106,4 +116,4 @@ def size(arguments):
 
 
 if __name__ == "__main__":
-    main([accuracy, categories, intervals, size], __doc__)
+    main([accuracy, speed, categories, intervals, size], __doc__)

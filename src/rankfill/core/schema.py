@@ -69,7 +69,7 @@ def learn_schema(
     """Decide what the arguments leave open, and give notes. `rankfill.impute` describes the arguments."""
     names, width, notes = table.all_names, len(table.all_names), []
     least, most, whole = np.full(width, np.nan), np.full(width, np.nan), np.zeros(width, bool)
-    least[table.places], most[table.places], whole[table.places] = _ranges(table.numbers())
+    least[table.places], most[table.places], whole[table.places] = _ranges(table)
     decided = np.where(whole & whole_numbers, "whole number", "number").astype("U12")
     given = dict(by_place("roles", roles, table))
     levels: list[list[Any]] = [[] for _ in names]
@@ -126,8 +126,15 @@ def by_place(what: str, given: Mapping[Any, Any] | None, table: Container) -> It
         yield from ((place, value) for place in places[name])
 
 
-def _ranges(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _ranges(table: Container) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's least and greatest value, and whether all are whole."""
+    if table.sparse:
+        observed, (least, most) = table.observed(), np.full((2, table.shape[1]), np.nan)
+        np.fmin.at(least, observed.cols, observed.values)
+        np.fmax.at(most, observed.cols, observed.values)
+        fractions = np.bincount(observed.cols[observed.values % 1 != 0], minlength=len(least))
+        return least, most, (fractions == 0) & ~np.isnan(least)
+    numbers = table.numbers()
     least, most = (extreme.reduce(numbers, initial=np.nan) for extreme in (np.fmin, np.fmax))
     whole = np.isfinite(least) & np.isfinite(most)
     for rows in row_blocks(numbers.shape):

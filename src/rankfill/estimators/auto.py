@@ -64,7 +64,7 @@ class AutoImputer(Blending):
         return row_work(observed) * (min(height, 10 * width) + width / 2) <= _MOST_GAUSSIAN_WORK
 
     def _em_stopping(self) -> Stopping:
-        return Stopping(2e-3, 1000, 1.0)
+        return Stopping(2e-3, 60)  # Twice the steps with which it proved itself, so stopping there is no failure.
 
     def _contend(self, contest: Contest, whole: bool) -> tuple[Plan, HeldOut | None]:
         observed = contest.job.observed

@@ -137,8 +137,6 @@ class Blending(Imputer):
         raise NotImplementedError
 
     def _learn_schema(self, container: Container) -> Schema | None:
-        if container.sparse and not (self.roles or self.bounds):
-            return None
         schema, _ = learn_schema(container, False, self.roles, self.bounds)
         if container.all_names and not schema.measured.any():
             names = some(container.all_names, len(container.all_names))
@@ -189,7 +187,7 @@ class Blending(Imputer):
             models = shop.models([shop.learner(m.kind, m.logs, rounds) for m in learners], self._automatic)
             means, weights = job.observed.moments.mean, plan.weights[:, : len(learners)]
             completion = Blend(job.observed, means, models, weights, average, plan.relations)
-            fits = list(shop.gaussians.values())
+            fits += shop.gaussians.values() if hasattr(self, "max_iter") else ()
         return _Fit(completion, max((f.iterations for f in fits), default=1), all(f.converged for f in fits))
 
 

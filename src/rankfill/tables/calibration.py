@@ -9,7 +9,7 @@ from rankfill.core.encoding import Encoded
 from rankfill.estimators.held_out import HeldOut
 from rankfill.tables.scores import held_levels
 
-_PRIOR_CELLS = 30  # A column's own multiple is pulled toward the table's, as if by so many cells.
+_PRIOR_CELLS = 60  # A column's own multiple is pulled toward the table's, as if by so many cells.
 _ROUNDING = 1e-6  # In standard deviations: the half width of a cell that is known exactly.
 _POWERS, _FLOORS = np.geomspace(0.25, 4, 13), (0.003, 0.01, 0.03, 0.1, 0.3)
 
@@ -39,7 +39,7 @@ class Intervals:
         quantiles = np.append(ordered, 0)[np.cumsum(counts) - counts + (level * counts).astype(int)]
         pooled = _covering(ratios, level) or 1.0
         # The quantile of a few cells would fit those very cells, and leave the real holes short.
-        trust = np.where(counts * (1 - level) >= 3, counts / (counts + _PRIOR_CELLS), 0)
+        trust = np.where(counts * (1 - level) >= 5, counts / (counts + _PRIOR_CELLS), 0)
         multiples = trust * quantiles + (1 - trust) * pooled
         stretch = _covering(ratios / multiples[own], level) if len(ratios) * (1 - level) >= 1 else 1.0
         return stretch * multiples[cols] * spreads + _ROUNDING * np.sqrt(self._variance[cols])
