@@ -53,13 +53,16 @@ class Chains:
         # A chain forgets its start at the rate at which EM converges.
         extra = max(_EXTRA_SWEEPS[type(equation)] for equation in self._equations)
         alone = len(self._equations) == 1 and not isinstance(self._equations[0], Inverted)
-        self._sweeps = 1 if alone else max(3, iterations // 2 + 1) + extra
+        # The start is furthest off for columns that are not linear. If they are few, they catch up on their own.
+        slow = [equation for equation in self._equations if not isinstance(equation, Linear)]
+        first = (slow if 4 * len(slow) < len(self._equations) else self._equations) * extra
+        self._steps = self._equations if alone else first + self._equations * max(3, iterations // 2 + 1)
 
     def draw(self, random: Random) -> np.ndarray:
         """A value for each hole, row by row."""
         design = self._begin(random)
         gram = design.T @ design
-        for equation in self._equations * self._sweeps:
+        for equation in self._steps:
             self._redraw(equation, design, gram, random)
         return design[self._places] * self._units.knee[self._places[1]] + self._units.edge[self._places[1]]
 
@@ -70,9 +73,9 @@ class Chains:
         if (j := int(self._sources[columns[0]])) in self._logs:
             columns = np.flatnonzero(self._sources == j)
             values = np.hstack([values, self._logs[j].apply(values.clip(*self._loggable[:, j]))])
-        before = rows[:, columns].T @ rows
-        design[holes[:, None], columns] = rows[:, columns] = values
-        gram[columns] += values.T @ rows - before
+        change, design[holes[:, None], columns] = values - rows[:, columns], values
+        gram[columns] += change.T @ rows
+        gram[columns[:, None], columns] += values.T @ change
         gram[:, columns] = gram[columns].T
 
     def _prepare_start(self, used: np.ndarray, random: Random, runner: Runner) -> int:
