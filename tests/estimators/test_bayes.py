@@ -3,6 +3,7 @@ import pytest
 from helpers import low_rank, rmse
 
 import rankfill as rf
+from rankfill.core.sharded import sharded
 from rankfill.core.shards import threads
 from rankfill.kernels.row_solve import CHUNK, NOISE_SPAN
 from rankfill.kernels.vector import pad
@@ -13,13 +14,13 @@ from rankfill.solvers.factors import RowProblem
 def test_a_noisy_row_solve_draws_from_the_posterior(relaxation):
     rng = np.random.default_rng(0)
     other, values, weights, ridge = rng.normal(size=(9, 3)), rng.normal(size=9), rng.uniform(0.3, 3, 9), np.full(3, 2.0)
-    shards = rf.Observed.of(np.tile(values, (20_000, 1)), weights[None]).shards()
+    cells = rf.Observed.of(np.tile(values, (20_000, 1)), weights[None])
     noise = np.resize(rng.normal(size=NOISE_SPAN), NOISE_SPAN + CHUNK) * np.sqrt((2 - relaxation) / relaxation)
     draws, (ridges, squares) = pad(np.zeros((20_000, 3))), pad(np.array([ridge, np.ones(3)]))
     with threads() as runner:
         for sweep in range(6):
-            problem = RowProblem(pad(other), ridges, squares, None, 3, 0.0, relaxation, noise, sweep << 40)
-            draws = problem.solve(shards, draws, runner)[0]
+            problem = RowProblem(ridges, squares, 3, 0.0, relaxation, noise, sweep << 40)
+            draws = problem.solve(sharded(cells, runner), draws, pad(other))[0]
     covariance = np.linalg.inv(other.T * weights @ other + np.diag(ridge))
     np.testing.assert_allclose(draws[:, :3].mean(axis=0), covariance @ other.T @ (weights * values), atol=0.02)
     np.testing.assert_allclose(np.cov(draws[:, :3].T), covariance, atol=0.05 * covariance.max())

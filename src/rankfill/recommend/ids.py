@@ -41,12 +41,16 @@ def column_of(frame: Any, name: Any) -> pd.Series:
                 f"Cannot read this {type(frame).__name__}: pass a pandas, polars or Arrow table that is in memory, "
                 "with a row for each user and item."
             ) from error
-    names = list(frame if isinstance(frame, dict) else frame.columns)
+    return as_series(frame[column_name(name, list(frame if isinstance(frame, dict) else frame.columns))])
+
+
+def column_name(name: Any, names: list[Any]) -> Any:
+    """The one of `names` that `name` stands for."""
     if name not in names:
         name = names[list(map(str, names)).index(find_column(str(name), list(map(str, names))))]
     if names.count(name) > 1:
         raise RankfillError(f"More than one column is named {name!r}.")
-    return as_series(frame[name])
+    return name
 
 
 def _factorized(column: pd.Series) -> tuple[np.ndarray, np.ndarray, Any]:

@@ -50,7 +50,7 @@ class Request:
         cols = self.items.matching(items, "are candidates")
         if unknown := items[cols < 0].drop_duplicates().tolist():
             message = f"Left out {counted(len(unknown), 'unknown candidate')}: {some(unknown, len(unknown))}."
-            warnings.warn(message, RankfillWarning, stacklevel=4)
+            warnings.warn(message, RankfillWarning, stacklevel=5)
         return cols
 
     def _exclusions(self, items: pd.Series) -> np.ndarray:

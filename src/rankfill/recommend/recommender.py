@@ -12,23 +12,19 @@ import pandas as pd
 
 from rankfill.core import archive
 from rankfill.core import progress as bars
+from rankfill.core.blocks import Blocks
+from rankfill.core.checkpoint import Journal, fingerprint, kept, prepared
 from rankfill.core.errors import RankfillError, RankfillWarning, counted, some
-from rankfill.core.observed import Observed
 from rankfill.core.settings import check_choice, check_fraction, check_number, check_rank, is_auto, seed_of
-from rankfill.core.shards import Runner, threads
+from rankfill.core.shards import threads
 from rankfill.recommend import lists
-from rankfill.recommend.debias import calibrated, debiased
-from rankfill.recommend.features import encoded, feature_ids
+from rankfill.recommend.debias import calibrated
+from rankfill.recommend.features import encoded
+from rankfill.recommend.fitting import Matrix, Method
 from rankfill.recommend.ids import Ids, as_series
-from rankfill.recommend.ratings import Columns, Events, Scale
-from rankfill.recommend.taste import Features, Taste, alternated_taste, sampled_taste
-from rankfill.recommend.uptake import alternated_uptake, spectral_uptake
+from rankfill.recommend.listing import Listing, joined, on_workers, replacing_lists
+from rankfill.recommend.ratings import Columns, Events
 from rankfill.solvers.factors import pair_products
-from rankfill.solvers.implicit import Uptake
-from rankfill.solvers.spectrum import MOST_VECTORS, feature_count, mask_spectrum
-
-_QUICK_VECTORS = 32  # For the lists of ALS on more than _QUICK_FROM ratings.
-_QUICK_FROM = 2_000_000
 
 
 @archive.storable
@@ -88,11 +84,16 @@ class Recommender:
         counts: Any = None,
         user_features: pd.DataFrame | None = None,
         item_features: pd.DataFrame | None = None,
+        client: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Learn from a pandas, polars or Arrow table with a row for each rating.
+        """Learn from a pandas, polars or Arrow table with a row for each rating, or from a path to Parquet files.
 
         With `rating=None` each row only says that the user took up the item, and `counts` may name
         a column of how often. The features are frames indexed by id, which may include ids with no ratings.
+
+        With a Dask `client` the ratings, which may be a Dask frame, stay on its workers. A fit that was
+        stopped resumes from the folder `checkpoint`. Neither changes the answer.
         """
         check_choice("method", self.method, ("bayes", "als"))
         check_choice("debias", self.debias, (True, False))
@@ -100,26 +101,27 @@ class Recommender:
         check_number("max_iter", self.max_iter, 1, whole=True, auto=True)
         if self.method == "bayes" and not is_auto(self.penalty):
             raise RankfillError('A penalty applies only to the method "als". "bayes" learns its own.')
-        columns, seed = Columns(user, item, rating, counts), seed_of(self.random_state)
-        events = Events.of(frame, columns)
-        notes, scale = events.notes, None if rating is None or events.values is None else Scale.of(events.values)
-        if scale is not None and scale.low == scale.high:
-            notes.append(f"Every rating is {scale.low:g}, so they were read as implicit feedback.")
-            columns, events, scale = replace(columns, rating=None), replace(events, values=None), None
-        if self.debias and scale is None:
-            raise RankfillError("debias corrects ratings, and implicit feedback has none. Leave it out.")
+        if self.debias and client is not None:
+            raise RankfillError("debias needs all the ratings in one place. Leave out either it or the cluster.")
+        columns, folder = Columns(user, item, rating, counts), None if checkpoint is None else prepared(checkpoint)
+        method = Method(
+            self.method == "als", self.rank, self.penalty, self.max_iter, self.debias, seed_of(self.random_state)
+        )
 
         with bars.shown(self.progress), threads(self.n_jobs) as runner:
-            sides = [("user", events.users, user_features), ("item", events.items, item_features)]
-            (users, rows), (items, cols) = runner.map(lambda s: Ids.of(s[0], s[1], feature_ids(s[2], s[0])), sides)
+            matrix = Matrix.of(frame, columns, (user_features, item_features), client, runner)
+            users, items, scale, notes = matrix.users, matrix.items, matrix.scale, matrix.notes
+            if self.debias and scale is None:
+                raise RankfillError("debias corrects ratings, and implicit feedback has none. Leave it out.")
             check_rank(self.rank, (len(users), len(items)))
             features = encoded(user_features, users, notes), encoded(item_features, items, notes)
-            # The last row and column stay empty, and stand for any unknown id.
-            cells, repeats = events.matrix(rows, cols, (len(users) + 1, len(items) + 1), scale)
-            del rows, cols
-            self._taste, self._uptake = self._models(cells, scale, features, seed, runner, notes)
-        self._columns, self._users, self._items, self._scale = columns, users, items, scale
-        self._seen, self.notes = cells.positions(), notes + repeats
+            journal = Journal(folder, fingerprint(matrix.cells, method, scale, *features)) if folder else None
+            with kept(journal):
+                self._taste, self._uptake = method.models(matrix, features, runner)
+        if journal and journal.resumed:
+            notes.append(f"Resumed from a checkpoint in {checkpoint}.")
+        self._columns = replace(columns, rating=None) if scale is None else columns
+        self._users, self._items, self._scale, self._seen, self.notes = users, items, scale, matrix.seen, notes
         self.settings_ = {"rank": self._uptake.right.shape[1]} if self._taste is None else dict(self._taste.settings)
         if "penalty" in self.settings_ and scale is not None:
             self.settings_["penalty"] *= scale.spread
@@ -127,24 +129,6 @@ class Recommender:
             self.notes.append(f"ALS did not converge in {counted(self.settings_['sweeps'], 'sweep')}.")
             warnings.warn(self.notes[-1], RankfillWarning, stacklevel=2)
         return self
-
-    def _models(
-        self, cells: Observed, scale: Scale | None, features: Features, seed: int, runner: Runner, notes: list[str]
-    ) -> tuple[Taste | None, Uptake]:
-        als, rank, taste = self.method == "als", self.rank, None
-        if scale is None and als:
-            return None, alternated_uptake(cells, features, rank, self.penalty, self.max_iter, seed, runner)
-        vectors = _QUICK_VECTORS if als and len(cells) > _QUICK_FROM else MOST_VECTORS
-        spectrum = mask_spectrum(cells, vectors if is_auto(rank) or scale else max(int(rank), vectors), seed, runner)
-        if scale is not None:
-            if als:
-                penalty = self.penalty if is_auto(self.penalty) else float(self.penalty) / scale.spread
-                fit = partial(alternated_taste, penalty=penalty)
-            else:
-                fit = partial(sampled_taste, spectrum=spectrum.leading(n) if (n := feature_count(cells)) else None)
-            fit = partial(fit, features=features, rank=rank, sweeps=self.max_iter, seed=seed, runner=runner)
-            taste = debiased(fit, cells, features, seed, runner, notes) if self.debias else fit(cells)
-        return taste, spectral_uptake(cells, spectrum, features, rank, seed, runner)
 
     def predict(self, users: Any, items: Any, interval: float | None = None) -> Any:
         """Ratings, pair by pair, within the scale; for implicit feedback, scores from 0 to 1.
@@ -191,19 +175,44 @@ class Recommender:
         (how likely the user is to take the item up), "rating", or "both": uptake times the chance of
         a rating above the mean of all. An unknown user gets a typical new user's list, with a warning.
         """
+        listing = self._listing(users, n, candidates, exclude, by, include_seen)
+        with bars.shown(self.progress), threads(self.n_jobs) as runner:
+            if isinstance(self._seen, Blocks) and not include_seen and len(listing.request.rows):
+                return listing.frame(joined(on_workers(listing, self._seen, False, Listing.lists, runner)))
+            return listing.frame(listing.lists(runner))
+
+    def write_recommendations(
+        self,
+        folder: str | os.PathLike[str],
+        users: Any = None,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        by: str = "both",
+        include_seen: bool = False,
+    ) -> None:
+        """Write what `recommend` returns as Parquet files in `folder`. After a fit on a cluster, the workers do."""
+        listing = self._listing(users, n, candidates, exclude, by, include_seen)
+        with bars.shown(self.progress), threads(self.n_jobs) as runner, replacing_lists(folder) as (scratch, files):
+            write = partial(Listing.write, folder=scratch)
+            if isinstance(self._seen, Blocks):
+                files += [n for _, names in on_workers(listing, self._seen, include_seen, write, runner) for n in names]
+            else:
+                files += write(listing, runner)
+
+    def _listing(self, users: Any, n: int, candidates: Any, exclude: Any, by: str, include_seen: bool) -> Listing:
         self._require_fit()
         check_number("n", n, 1, whole=True)
         check_choice("by", by, ("both", "uptake") if self._taste is None else ("both", "uptake", "rating"))
         wanted = as_series(self.users_ if users is None else users).drop_duplicates()
-        rows = _or_typical(self._users, wanted, self._users.matching(wanted))
+        rows = _or_typical(self._users, wanted, self._users.matching(wanted), stacklevel=4)
         factors, odds = (self._uptake.left, self._uptake.right), None
         if self._taste is not None and by != "uptake":
             factors, odds = (self._taste.product(), None) if by == "rating" else (factors, self._taste.log_odds())
-        request = lists.Request(wanted, rows, self._items, self._columns, None if include_seen else self._seen)
-        with bars.shown(self.progress), threads(self.n_jobs) as runner:
-            places, ranks, cols, scores = request.top(factors, odds, n, candidates, exclude, runner)
-        scores = self._scale.restore(scores) if by == "rating" and self._scale else scores.astype(float)
-        return pd.DataFrame({"user": wanted.array[places], "rank": ranks, "item": self.items_[cols], "score": scores})
+        seen = None if include_seen or isinstance(self._seen, Blocks) else self._seen
+        request = lists.Request(wanted, rows, self._items, self._columns, seen)
+        return Listing(request, factors, odds, n, candidates, exclude, self._scale if by == "rating" else None)
 
     def similar_items(self, items: Any = None, n: int = 10) -> pd.DataFrame:
         """The `n` items that the same users take up, as a frame: item, rank, similar, score (a cosine)."""
@@ -268,7 +277,9 @@ class Recommender:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its ids and seen items, to one file, which `rankfill.load` reads."""
         self._require_fit()
-        archive.save(self, path)
+        stored = copy.copy(self)
+        stored._seen = self._seen.positions()
+        archive.save(stored, path)
 
     def __repr__(self) -> str:
         if not hasattr(self, "settings_"):
@@ -293,8 +304,8 @@ def _paired(users: pd.Series, items: pd.Series) -> tuple[pd.Series, pd.Series]:
     return users, items
 
 
-def _or_typical(ids: Ids, wanted: pd.Series, places: np.ndarray) -> np.ndarray:
+def _or_typical(ids: Ids, wanted: pd.Series, places: np.ndarray, stacklevel: int = 3) -> np.ndarray:
     if unknown := wanted[places < 0].drop_duplicates().tolist():
         message = f"{counted(len(unknown), f'unknown {ids.kind}')} taken as typical: {some(unknown, len(unknown))}."
-        warnings.warn(message, RankfillWarning, stacklevel=3)
+        warnings.warn(message, RankfillWarning, stacklevel=stacklevel)
     return np.where(places < 0, np.int32(len(ids)), places)

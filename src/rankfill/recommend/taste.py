@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from rankfill.core import checkpoint
 from rankfill.core.archive import storable
 from rankfill.core.observed import Observed
 from rankfill.core.settings import is_auto
+from rankfill.core.sharded import Cells, sharded
 from rankfill.core.shards import Runner
 from rankfill.estimators.search import Job, minimize
 from rankfill.recommend.features import with_cold_rows
@@ -68,7 +70,7 @@ class Taste:
 
 
 def sampled_taste(
-    cells: Observed, spectrum: Spectrum | None, features: Features, rank: Any, sweeps: Any, seed: int, runner: Runner
+    cells: Cells, spectrum: Spectrum | None, features: Features, rank: Any, sweeps: Any, seed: int, runner: Runner
 ) -> Taste:
     rank, sweeps = (None if is_auto(value) else int(value) for value in (rank, sweeps))
     fit = sample(cells, rank, sweeps, seed, runner, spectrum, *features)
@@ -76,21 +78,23 @@ def sampled_taste(
 
 
 def alternated_taste(
-    cells: Observed, features: Features, rank: Any, penalty: Any, sweeps: Any, seed: int, runner: Runner
+    cells: Cells, features: Features, rank: Any, penalty: Any, sweeps: Any, seed: int, runner: Runner
 ) -> Taste:
     """`penalty` is in the units of the standardized ratings. A given number of `sweeps` is a cap.
 
     The rank follows the number of ratings. The penalty is chosen on held-out ratings or, where they
     are so many that it matters little and a search would be slow, follows their noise.
     """
+    cells = sharded(cells, runner)
     if is_auto(rank):
         rank = min(padded_rank(1.5 * (len(cells) / sum(cells.shape)) ** 0.5), *cells.shape)
     stopping = Stopping(_ALS_TOL, 200 if is_auto(sweeps) else int(sweeps))
     held_error = math.nan
     if is_auto(penalty) and len(cells) <= _MOST_SEARCHED:
-        penalty, held_error = _best_penalty(cells, int(rank), seed, runner)
+        with checkpoint.kept(None):  # The search is short.
+            penalty, held_error = cells.whole(_best_penalty, int(rank), seed)
     alternation = _alternation(cells, runner)
-    counts, fit, noise = (np.diff(cells.indptr), cells.moments.count), None, _USUAL_NOISE
+    counts, fit, noise = (cells.counts, cells.moments.count), None, _USUAL_NOISE
     while True:
         used = _PENALTY_PER_NOISE * noise if is_auto(penalty) else float(penalty)
         fit = alternation.fit(int(rank), used, stopping, seed, fit)
@@ -104,7 +108,7 @@ def alternated_taste(
     return Taste(fit.completion, noise, ones, (noise * shares[0], noise * shares[1]), settings)
 
 
-def _alternation(cells: Observed, runner: Runner) -> Alternation:
+def _alternation(cells: Cells, runner: Runner) -> Alternation:
     return Alternation(cells, True, np.zeros(cells.shape[1]), _ALS_TOL, runner)
 
 

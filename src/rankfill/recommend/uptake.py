@@ -7,6 +7,7 @@ import numpy as np
 
 from rankfill.core.observed import Observed
 from rankfill.core.settings import is_auto
+from rankfill.core.sharded import Sharded
 from rankfill.core.shards import Runner
 from rankfill.missingness.holdout import hold_out
 from rankfill.recommend.features import with_cold_rows
@@ -22,38 +23,41 @@ _MOST_SCORED = 3000  # Users.
 
 
 def spectral_uptake(
-    events: Observed, spectrum: Spectrum, features: Features, rank: Any, seed: int, runner: Runner
+    events: Sharded, spectrum: Spectrum, features: Features, rank: Any, seed: int, runner: Runner
 ) -> Uptake:
     most = len(spectrum.values)
-    rank = _best_rank(events, most, seed, runner) if is_auto(rank) else max(1, min(int(rank), most))
+    rank = _auto_rank(events, most, seed) if is_auto(rank) else max(1, min(int(rank), most))
     return _completed(smoothed_mask(events, spectrum, rank, runner), events, features)
 
 
 def alternated_uptake(
-    events: Observed, features: Features, rank: Any, penalty: Any, sweeps: Any, seed: int, runner: Runner
+    events: Sharded, features: Features, rank: Any, penalty: Any, sweeps: Any, seed: int, runner: Runner
 ) -> Uptake:
     """The automatic penalty is half of what the spectral norm of a mask with no structure would be."""
     if is_auto(rank):
-        rank = _best_rank(events, min(64, *events.shape), seed, runner)
+        rank = _auto_rank(events, min(64, *events.shape), seed)
     if is_auto(penalty):
         penalty = sum((len(events) / side) ** 0.5 for side in events.shape) / 2
     uptake = implicit_als(events, max(1, int(rank)), penalty, 10 if is_auto(sweeps) else int(sweeps), seed, runner)
     return _completed(uptake, events, features)
 
 
-def _completed(uptake: Uptake, events: Observed, features: Features) -> Uptake:
-    left = with_cold_rows(uptake.left, np.diff(events.indptr), features[0])
+def _completed(uptake: Uptake, events: Sharded, features: Features) -> Uptake:
+    left = with_cold_rows(uptake.left, events.counts, features[0])
     if features[1] is None:
         return replace(uptake, left=left)
     return replace(uptake, left=left, right=with_cold_rows(uptake.right, events.moments.count, features[1]))
 
 
+def _auto_rank(events: Sharded, most: int, seed: int) -> int:
+    return events.whole(_best_rank, most, seed) if len(events) <= _MOST_SEARCHED else most
+
+
 def _best_rank(events: Observed, most: int, seed: int, runner: Runner) -> int:
     """The rank whose top tens best find held-out events."""
-    folds = hold_out(events, seed) if len(events) <= _MOST_SEARCHED else []
     ranks = sorted({min(rank, most) for rank in _LADDER})
     gains = np.zeros(len(ranks))
-    for fold in folds:
+    for fold in hold_out(events, seed):
         spectrum = mask_spectrum(fold.train, most, seed, runner)
         sums, users = spectrum.sums(fold.train, runner), np.unique(fold.rows)
         users = users[:: -(-len(users) // _MOST_SCORED)]

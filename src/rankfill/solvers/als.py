@@ -5,16 +5,18 @@ With biases a row is stored as [u, bias, 1] and a column as [v, 1, bias], so Z i
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rankfill.core import progress
-from rankfill.core.observed import Moments, Observed
+from rankfill.core import checkpoint, progress
+from rankfill.core.observed import Moments
+from rankfill.core.sharded import Cells, sharded
 from rankfill.core.shards import Runner
 from rankfill.kernels.vector import padded
 from rankfill.solvers.completion import Stopping, precision
-from rankfill.solvers.factors import Factors, RowProblem, fold_in_tolerance, mean_squares
+from rankfill.solvers.factors import Factors, RowProblem, fold_in_tolerance, in_units, mean_squares, root_mean_square
 from rankfill.solvers.grams import balancing
 
 _RELAXATION = 1.5  # Overshooting each half sweep saves about a third of the sweeps.
@@ -47,23 +49,20 @@ class Alternation:
     toward their common mean, so that a column with few cells is not taken at its word.
     """
 
-    def __init__(
-        self, observed: Observed, biases: bool, offsets: np.ndarray | None, tol: float, runner: Runner
-    ) -> None:
-        self.shape, self.biases, self._runner = observed.shape, biases, runner
-        columns = observed.moments
+    def __init__(self, cells: Cells, biases: bool, offsets: np.ndarray | None, tol: float, runner: Runner) -> None:
+        observed = sharded(cells, runner)
+        self.shape, self.biases, columns = observed.shape, biases, observed.moments
         self._mass = float(columns.mass.sum())
         self._mean_weight = self._mass / len(observed)
-        self.unit = float(np.nansum(columns.mass * (columns.variance + columns.mean**2)) / self._mass) ** 0.5 or 1.0
+        unit = root_mean_square(columns)
+        self.unit = 1.0 if abs(unit - 1) < 1e-6 else unit  # Standardized cells need no copy.
         # About the spectral norm that the cells would have if they were pure noise.
         sides = self.shape[0] ** -0.5 + self.shape[1] ** -0.5
         self.noise_level = self.unit * (self._mean_weight * self._mass) ** 0.5 * sides
-        self._dtype = precision(observed, tol)
+        self._dtype = precision(observed, tol)  # type: ignore[arg-type]
         self._steps = 2 if self._dtype is np.float32 else 3
-        values = np.divide(observed.values, self.unit, out=np.empty(len(observed), self._dtype), casting="same_kind")
-        by_row = observed.with_values(values)
-        self._row_shards, self._column_shards = by_row.shards(), by_row.transposed(runner).shards()
-        self._row_counts, self._column_counts = np.diff(observed.indptr), columns.count
+        self._rows = observed.changed(partial(in_units, unit=self.unit, dtype=self._dtype))
+        self._columns = self._rows.transposed
 
         self._pull, self._column_means = np.zeros(self.shape[1]), np.nan_to_num(columns.mean) / self.unit
         self._bias_variances = (0.0, 0.0)
@@ -87,19 +86,22 @@ class Alternation:
         # From a cold start a small penalty is reached by stages, which keeps clear of poor local minima.
         (height, width), noise_level = self.shape, self.noise_level / self.unit
         level = noise_level if start is None and rank else penalty
-        values, sweeps, converged = np.zeros(rank), 0, False
+        loop = checkpoint.Loop()
+        left, right, level, values, sweeps = loop.resume(left, right, level, np.zeros(rank), 0)
+        converged = False
         with progress.stage("ALS sweeps") as advance:
             while sweeps < stopping.max_iter and not converged:
+                loop.offer(left, right, level, values, sweeps)
                 level = level / 2 if level / 2 > max(penalty, 1e-4 * noise_level) else penalty
                 relaxation = _RELAXATION if sweeps else 1.0
                 row_ridge, column_ridge = self._ridges(rank, level, left.shape[1])
-                by_rows = self._problem(right, self._column_counts, row_ridge, rank + 1, None, relaxation)
-                left, _, row_fall = by_rows.solve(self._row_shards, left, self._runner)
-                by_columns = self._problem(left, self._row_counts, column_ridge, rank, prior, relaxation)
+                by_rows = self._problem(right, self._columns.counts, row_ridge, rank + 1, relaxation)
+                left, _, row_fall = by_rows.solve(self._rows, left, right)
+                by_columns = self._problem(left, self._rows.counts, column_ridge, rank, relaxation)
                 size = _ridge_term(left, row_ridge) + _ridge_term(
                     right if prior is None else right - prior, column_ridge
                 )
-                right, errors, column_fall = by_columns.solve(self._column_shards, right, self._runner)
+                right, errors, column_fall = by_columns.solve(self._columns, right, left, prior)
                 twice_objective = max(errors.sum() + size - column_fall, 0.0)
                 if self.biases:
                     _recentre(left, right, rank, rank + 1, row_ridge, column_ridge, self._pull)
@@ -115,7 +117,7 @@ class Alternation:
         used = rank + 2 * self.biases
         row_ridge, column_ridge = self._ridges(rank, penalty, left.shape[1])
         size = _ridge_term(left, row_ridge) + _ridge_term(right if prior is None else right - prior, column_ridge)
-        mean_square = self._problem(right, self._column_counts, row_ridge, rank + 1, None, 1.0).mean_square
+        mean_square = self._problem(right, self._columns.counts, row_ridge, rank + 1, 1.0).mean_square
         template = (np.arange(used) == rank + 1).astype(float)
         tol = fold_in_tolerance(stopping.tol)
         factors = Factors(
@@ -163,17 +165,11 @@ class Alternation:
         return ridges
 
     def _problem(
-        self,
-        other: np.ndarray,
-        counts: np.ndarray,
-        ridge: np.ndarray,
-        held: int,
-        prior: np.ndarray | None,
-        relaxation: float,
+        self, other: np.ndarray, counts: np.ndarray, ridge: np.ndarray, held: int, relaxation: float
     ) -> RowProblem:
         mean_square = mean_squares(other, counts)
         mean_square[held : held + 1] = 0
-        return RowProblem(other, ridge, mean_square, prior, self._steps, relaxation=relaxation)
+        return RowProblem(ridge, mean_square, self._steps, relaxation=relaxation)
 
 
 def _ridge_term(factors: np.ndarray, ridge: np.ndarray) -> float:

@@ -9,19 +9,21 @@ conjugate-gradient steps are enough, in coordinates where the prior is white and
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rankfill.core import progress
+from rankfill.core import checkpoint, progress
 from rankfill.core.observed import Observed
+from rankfill.core.sharded import Cells, Sharded, sharded
 from rankfill.core.shards import Runner
 from rankfill.kernels.row_solve import CHUNK, NOISE_SPAN
 from rankfill.kernels.vector import LANES, padded
-from rankfill.solvers.factors import Factors, RowProblem, doubts, padded_rank
+from rankfill.solvers.factors import Factors, RowProblem, doubts, in_units, padded_rank, root_mean_square
 from rankfill.solvers.grams import gram, whitening
 from rankfill.solvers.posterior import Average, Posterior, Profile
-from rankfill.solvers.spectrum import Spectrum
+from rankfill.solvers.spectrum import Spectrum, unweighted
 
 _MOST_RANK = 254  # Where the sampler chooses it.
 _RELAXATION = 1.3  # Overshooting, with less noise to match, makes successive draws less alike (Adler 1981).
@@ -46,8 +48,10 @@ class SampledFit:
 class _Side:
     """The rows or the columns: their cells, their current draw [factors, bias], and their prior."""
 
-    def __init__(self, cells: Observed, sums: np.ndarray | None, given: np.ndarray | None) -> None:
-        self.shards, self.counts = cells.shards(), np.diff(cells.indptr)
+    CHANGING = ("draw", "trust", "covariance", "squares", "_shrinkage")
+
+    def __init__(self, cells: Sharded, sums: np.ndarray | None, given: np.ndarray | None) -> None:
+        self.cells, self.counts = cells, cells.counts
         self.profile = Profile.of(self.counts, sums)
         self.features = self.profile.features(self.counts, sums, given)
         # Rows with no cells would only slow the prior's chain, so it is learned from the others.
@@ -109,12 +113,26 @@ class _Side:
 
 
 class _Chain:
-    def __init__(self, rows: _Side, columns: _Side, seed: int, runner: Runner) -> None:
-        self.sides, self._runner = (rows, columns), runner
+    CHANGING = ("noise", "sweeps", "rank", "_age")
+
+    def __init__(self, rows: _Side, columns: _Side, seed: int) -> None:
+        self.sides = rows, columns
         self.random, self.cells = np.random.default_rng(seed), int(rows.counts.sum())
         table = self.random.standard_normal(NOISE_SPAN)
         self._table = (table - table.mean()) / table.std()
         self.noise, self.sweeps, self.rank, self._age = 0.7, 0, 0, 0
+
+    @property
+    def state(self) -> list[Any]:
+        """All that a sweep changes, for a checkpoint."""
+        parts: list[Any] = [self, *self.sides]
+        return [self.random.bit_generator.state, *({name: vars(p)[name] for name in p.CHANGING} for p in parts)]
+
+    @state.setter
+    def state(self, state: list[Any]) -> None:
+        self.random.bit_generator.state = state[0]
+        for part, values in zip((self, *self.sides), state[1:], strict=True):
+            vars(part).update(values)
 
     def widen(self, rank: int) -> None:
         self.rank, self._age = rank, 0
@@ -144,12 +162,11 @@ class _Chain:
         relaxation = _RELAXATION if self._age else 1.0
         table = np.resize(self._table, NOISE_SPAN + CHUNK + size + LANES)
         noise = (table * np.sqrt(self.noise * (2 - relaxation) / relaxation)).astype(np.float32)
-        key, trust = int(self.random.integers(2**60)), (side.trust, other.trust)
-        problem = RowProblem(columns, ridge, squares, prior, relaxation=relaxation, noise=noise, key=key, trust=trust)
-        drawn, errors, _ = problem.solve(side.shards, start, self._runner)
+        problem = RowProblem(ridge, squares, relaxation=relaxation, noise=noise, key=int(self.random.integers(2**60)))
+        drawn, errors, _ = problem.solve(side.cells, start, columns, prior, (side.trust, other.trust))
 
         side.draw = drawn[:, :size] @ onto.T
-        self.noise = max(errors.sum() / self.cells, _LEAST_NOISE)
+        self.noise = max(float(errors.sum()) / self.cells, _LEAST_NOISE)
         if self.sweeps > 2:
             side.draw_trust(errors / side.trust / self.noise, self.random)
 
@@ -166,7 +183,7 @@ class _Chain:
 
 
 def sample(
-    observed: Observed,
+    observed: Cells,
     rank: int | None,
     sweeps: int | None,
     seed: int,
@@ -179,28 +196,27 @@ def sample(
 
     The priors' means are regressions on `spectrum`, which is of the mask, and on the standardized features.
     """
-    columns = observed.moments
-    mean_weight = float(columns.mass.sum()) / len(observed)
-    unit = float(np.nansum(columns.mass * (columns.variance + columns.mean**2)) / columns.mass.sum()) ** 0.5 or 1.0
-    values = observed.values if abs(unit - 1) < 0.01 else observed.values / unit
-    unit = 1.0 if values is observed.values else unit
-    cells = observed if observed.weights is None else replace(observed, weights=observed.weights / mean_weight)
-    cells = cells.with_values(values.astype(np.float32, copy=False))
+    mean_weight, unit = float(observed.moments.mass.sum()) / len(observed), root_mean_square(observed.moments)
+    unit = 1.0 if abs(unit - 1) < 0.01 else unit
+    cells = sharded(observed, runner).changed(partial(_standardized, unit=unit, mean_weight=mean_weight))
     row_sums = column_sums = None
     if spectrum is not None:
-        row_sums, column_sums = spectrum.sums(replace(cells, weights=None), runner), spectrum.columns
+        row_sums, column_sums = spectrum.sums(cells.changed(unweighted), runner), spectrum.columns
     rows = _Side(cells, row_sums, row_features)
     del row_sums
-    chain = _Chain(rows, _Side(cells.transposed(runner), column_sums, column_features), seed, runner)
+    chain = _Chain(rows, _Side(cells.transposed, column_sums, column_features), seed)
 
     with progress.stage("Burn-in sweeps") as advance:
         _burn_in(chain, rank, advance)
     sweeps = sweeps or _STRETCH * round(np.clip(10 * (len(observed) / 1e6) ** -0.25, 3, 16))
-    average, noise = Average([side.counts for side in chain.sides], chain.rank + 2 + LANES), 0.0
-    noise_factors = [np.zeros(len(side.counts)) for side in chain.sides]
-    stretches = np.array_split(np.arange(sweeps), -(-sweeps // _STRETCH))
-    with progress.stage("Sweeps", sweeps) as advance:
+    average, loop = Average([side.counts for side in chain.sides], chain.rank + 2 + LANES), checkpoint.Loop()
+    chain.state, average.sides, average.parts, noise, noise_factors = loop.resume(
+        chain.state, average.sides, 0, 0.0, [np.zeros(len(side.counts)) for side in chain.sides]
+    )
+    stretches = np.array_split(np.arange(sweeps), -(-sweeps // _STRETCH))[average.parts :]
+    with progress.stage("Sweeps", sum(map(len, stretches))) as advance:
         for stretch in stretches:
+            loop.offer(chain.state, average.sides, average.parts, noise, noise_factors)
             totals: list[Any] = [0, 0, 0]
             for _ in stretch:
                 chain.sweep()
@@ -220,13 +236,20 @@ def sample(
     return SampledFit(posterior, chain.rank, chain.sweeps, noise * unit**2, factors, (unknown[0], unknown[1]))
 
 
+def _standardized(cells: Observed, unit: float, mean_weight: float) -> Observed:
+    cells = cells if cells.weights is None else replace(cells, weights=cells.weights / mean_weight)
+    return in_units(cells, unit, np.float32)
+
+
 def _burn_in(chain: _Chain, rank: int | None, advance: Callable[[], None]) -> None:
     """Sweep until the noise has stopped falling. With no `rank`, add factors while all of them are in use."""
     used = [int(np.count_nonzero(side.counts)) for side in chain.sides]
     most = min(*used, _MOST_RANK) if rank is None else rank
     chain.widen(min(padded_rank(3.5 * (chain.cells / sum(used)) ** 0.5), most) if rank is None else rank)
-    before = np.inf
+    loop = checkpoint.Loop()
+    chain.state, before = loop.resume(chain.state, np.inf)
     while chain.sweeps < _MOST_BURN_IN:
+        loop.offer(chain.state, before)
         recent = 0.0
         for _ in range(_STRETCH // 2):
             chain.sweep()

@@ -1,11 +1,13 @@
 """A low-rank completion, and the row solve that fits one of its sides with the other held fixed."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from rankfill.core.archive import storable
-from rankfill.core.observed import Observed, Shard
+from rankfill.core.observed import Moments, Observed, Shard
+from rankfill.core.sharded import Arrays, Sharded, sharded
 from rankfill.core.shards import Runner
 from rankfill.kernels import cells, products, row_solve
 from rankfill.kernels.vector import LANES, pad, padded
@@ -16,31 +18,47 @@ _PAIRS_A_SHARD = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class RowProblem:
-    """The ridge regression of each row's cells on the padded factors `other`. See `row_solve.solve_rows`."""
+    """The ridge regression of each row's cells on the other side's factors. See `row_solve.solve_rows`."""
 
-    other: np.ndarray
     ridge: np.ndarray
     mean_square: np.ndarray
-    prior: np.ndarray | None = None
     steps: int = 2
     tol: float = 0.0
     relaxation: float = 1.0
     noise: np.ndarray | None = None
     key: int = 0
-    trust: tuple[np.ndarray, np.ndarray] | None = None  # Each row's and each column's factor on the weights.
 
-    def solve(self, shards: list[Shard], start: np.ndarray, runner: Runner) -> tuple[np.ndarray, np.ndarray, float]:
-        """The improved rows, their squared errors at `start`, and the fall in those plus the ridge terms."""
-        blocks, errors, falls = zip(*runner.map(self._solve_shard, shards, start), strict=True)
+    def solve(
+        self,
+        rows: Sharded,
+        start: np.ndarray,
+        other: np.ndarray,
+        prior: np.ndarray | None = None,
+        trust: Arrays = (None, None),
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The improved rows, their squared errors at `start`, and the fall in those plus the ridge terms.
+
+        The factors are padded. `trust` has each row's and each column's factor on the weights.
+        """
+        parts = rows.map(self._solve_shard, [start, prior, trust[0]], [other, trust[1]])
+        blocks, errors, falls = zip(*parts, strict=True)
         solution = np.concatenate(blocks, out=padded(len(start), start.shape[1], start.dtype))
         return solution, np.concatenate(errors), sum(falls)
 
-    def _solve_shard(self, shard: Shard, start: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        block, weights = start[shard.rows].copy(), shard.weights
+    def _solve_shard(
+        self,
+        shard: Shard,
+        start: np.ndarray,
+        prior: np.ndarray | None,
+        trust: np.ndarray | None,
+        other: np.ndarray,
+        other_trust: np.ndarray | None,
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        block, weights = start.copy(), shard.weights
         errors = np.empty(len(block))
-        if self.trust is not None:
+        if trust is not None:
             weights = np.empty_like(shard.values)
-            cells.outer(shard.indptr, shard.cols, self.trust[0][shard.rows], self.trust[1], weights)
+            cells.outer(shard.indptr, shard.cols, trust, other_trust, weights)
             if len(shard.weights):
                 weights *= shard.weights
         fall = row_solve.solve_rows(
@@ -48,10 +66,10 @@ class RowProblem:
             shard.cols,
             shard.values,
             weights,
-            self.other,
+            other,
             self.ridge,
             self.mean_square,
-            block[:0] if self.prior is None else self.prior[shard.rows],
+            block[:0] if prior is None else prior,
             self.steps,
             self.tol,
             self.relaxation,
@@ -63,6 +81,20 @@ class RowProblem:
             np.empty(row_solve.CHUNK + 3, block.dtype),
         )
         return block, errors, fall
+
+
+def root_mean_square(groups: Moments) -> float:
+    """Of the cells, or 1 if they are all 0."""
+    return float(np.nansum(groups.mass * (groups.variance + groups.mean**2)) / groups.mass.sum()) ** 0.5 or 1.0
+
+
+def in_units(observed: Observed, unit: float, dtype: Any) -> Observed:
+    """The cells divided by `unit`, with no copy where that changes nothing."""
+    if unit == 1:
+        return observed.with_values(observed.values.astype(dtype, copy=False))
+    return observed.with_values(
+        np.divide(observed.values, unit, out=np.empty(len(observed), dtype), casting="same_kind")
+    )
 
 
 def mean_squares(factors: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -96,12 +128,12 @@ class Factors(Completion):
     def fold_in(self, new: Observed, runner: Runner, prior: np.ndarray | None = None) -> "Factors":
         """The ridge pulls each row toward its `prior`, or toward zero."""
         dtype, rank = self.right.dtype, self.right.shape[1]
-        new = new.with_values((new.values / self.unit).astype(dtype, copy=False))
+        new = in_units(new, self.unit, dtype)
         ridge, mean_square, template = pad(np.array([self.ridge, self.mean_square, self.template]), dtype)
         start = np.broadcast_to(template, (new.shape[0], len(template))) if prior is None else pad(prior, dtype)
-        pull = None if prior is None else start
-        problem = RowProblem(pad(self.right, dtype), ridge, mean_square, pull, steps=20 + 10 * rank, tol=self.tol)
-        return replace(self, left=problem.solve(new.shards(), start, runner)[0][:, :rank])
+        problem = RowProblem(ridge, mean_square, steps=20 + 10 * rank, tol=self.tol)
+        left = problem.solve(sharded(new, runner), start, pad(self.right, dtype), None if prior is None else start)[0]
+        return replace(self, left=left[:, :rank])
 
 
 def pair_products(

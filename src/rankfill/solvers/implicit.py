@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill.core import progress
+from rankfill.core import checkpoint, progress
 from rankfill.core.archive import storable
-from rankfill.core.observed import Observed, Shard
+from rankfill.core.observed import Observed
+from rankfill.core.sharded import Cells, Sharded, sharded
 from rankfill.core.shards import Runner
 from rankfill.kernels.vector import pad
 from rankfill.solvers.factors import Factors, RowProblem, mean_squares
@@ -35,35 +36,34 @@ class Uptake:
         return replace(self, left=rows @ axes.T)
 
 
-def smoothed_mask(cells: Observed, spectrum: Spectrum, rank: int, runner: Runner) -> Uptake:
+def smoothed_mask(cells: Cells, spectrum: Spectrum, rank: int, runner: Runner) -> Uptake:
     """The mask, projected on the leading `rank` of its own singular vectors with the noise shrunk away."""
     leading = spectrum.leading(rank)
     return Uptake(leading.sums(cells, runner), spectrum.smoother(rank), leading)
 
 
-def implicit_als(cells: Observed, rank: int, penalty: float, sweeps: int, seed: int, runner: Runner) -> Uptake:
+def implicit_als(cells: Cells, rank: int, penalty: float, sweeps: int, seed: int, runner: Runner) -> Uptake:
     """Hu, Koren and Volinsky (2008): fit the whole 0/1 mask, with more weight on the ones.
 
     In coordinates where the other side's Gram matrix is diagonal, all the zeros amount to a ridge.
     """
-    by_row = _confident(cells)
-    sides = by_row.shards(), by_row.transposed(runner).shards()
-    counts = np.diff(cells.indptr), cells.moments.count
+    rows = sharded(cells, runner).changed(_confident)
+    columns, loop = rows.transposed, checkpoint.Loop()
     left = np.zeros((cells.shape[0], rank), np.float32)
     right = 0.1 * np.random.default_rng(seed).standard_normal((cells.shape[1], rank), np.float32)
 
-    def solve(shards: list[Shard], own: np.ndarray, other: np.ndarray, other_counts: np.ndarray) -> np.ndarray:
+    def solve(side: Sharded, own: np.ndarray, other: np.ndarray, other_counts: np.ndarray) -> np.ndarray:
         squares, axes = np.linalg.eigh(other.T @ other)
         other = pad(other @ axes, np.float32)
-        problem = RowProblem(
-            other, pad(squares[None] + penalty, np.float32)[0], mean_squares(other, other_counts), steps=3
-        )
-        return problem.solve(shards, pad(own @ axes, np.float32), runner)[0][:, :rank] @ axes.T
+        problem = RowProblem(pad(squares[None] + penalty, np.float32)[0], mean_squares(other, other_counts), steps=3)
+        return problem.solve(side, pad(own @ axes, np.float32), other)[0][:, :rank] @ axes.T
 
-    with progress.stage("Implicit ALS sweeps", sweeps) as advance:
-        for _ in range(sweeps):
-            left = solve(sides[0], left, right, counts[1])
-            right = solve(sides[1], right, left, counts[0])
+    left, right, done = loop.resume(left, right, 0)
+    with progress.stage("Implicit ALS sweeps", sweeps - done) as advance:
+        for sweep in range(done, sweeps):
+            left = solve(rows, left, right, columns.counts)
+            right = solve(columns, right, left, rows.counts)
+            loop.offer(left, right, sweep + 1)
             advance()
     return Uptake(left, right, None, penalty)
 

@@ -10,7 +10,7 @@ from rankfill.core.shards import Runner
 from rankfill.solvers.completion import Completion
 from rankfill.solvers.factors import Factors
 from rankfill.solvers.grams import balancing, gram
-from rankfill.solvers.spectrum import Spectrum
+from rankfill.solvers.spectrum import Spectrum, unweighted
 
 _FARTHEST = 6.0  # Standard deviations. A new row unlike all the old ones is not extrapolated further.
 
@@ -62,7 +62,7 @@ class Posterior(Completion):
         return self.factors.dense(shape, skipped, runner)
 
     def fold_in(self, new: Observed, runner: Runner, side: np.ndarray | None = None) -> "Posterior":
-        sums = None if self.spectrum is None else self.spectrum.sums(replace(new, weights=None), runner)
+        sums = None if self.spectrum is None else self.spectrum.sums(unweighted(new), runner)
         features = self.profile.features(np.diff(new.indptr), sums, side)
         weighted = replace(new, weights=self.trust[new.cols] * (1 if new.weights is None else new.weights))
         prior = features.astype(float) @ self.coefficients[: features.shape[1]]
@@ -79,11 +79,11 @@ class Average:
     def __init__(self, counts: list[np.ndarray], rank: int) -> None:
         self._weights, self._rank = [(n + 1) / (n + 1).sum() for n in counts], rank
         self.sides = [np.empty((len(n), 0), np.float32) for n in counts]
-        self._parts = 0
+        self.parts = 0
 
     def add(self, left: np.ndarray, right: np.ndarray) -> None:
-        self._parts += 1
-        old, new = (1 - 1 / self._parts) ** 0.5, self._parts**-0.5
+        self.parts += 1
+        old, new = (1 - 1 / self.parts) ** 0.5, self.parts**-0.5
         stacks = [np.hstack([old * kept, new * added]) for kept, added in zip(self.sides, (left, right), strict=True)]
         grams = [gram(stack, weights=weights) for stack, weights in zip(stacks, self._weights, strict=True)]
         values, *changes = balancing(grams[0], grams[1], 1e-7)

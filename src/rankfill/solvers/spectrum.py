@@ -4,12 +4,13 @@ Cell (i, j) counts as 1 / (sqrt(row i's cells) * fourth root(column j's cells)),
 busiest rows nor the most popular columns take all the vectors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rankfill.core.archive import storable
 from rankfill.core.observed import Observed, Shard
+from rankfill.core.sharded import Cells, Sharded, sharded
 from rankfill.core.shards import Runner
 from rankfill.kernels import products
 from rankfill.kernels.vector import LANES, pad, padded
@@ -28,10 +29,9 @@ class Spectrum:
     columns: np.ndarray
     values: np.ndarray
 
-    def sums(self, cells: Observed, runner: Runner) -> np.ndarray:
+    def sums(self, cells: Cells, runner: Runner) -> np.ndarray:
         """For each row, the weighted sum of `basis` over its cells."""
-        parts = runner.map(_sums, cells.shards(), pad(self.basis, np.float32))
-        return np.concatenate([part[:, : len(self.values)] for part in parts])
+        return _times(sharded(cells, runner), self.basis)
 
     def smoother(self, rank: int) -> np.ndarray:
         """The columns' factors for which `sums` times them is the mask with its noise shrunk away.
@@ -46,38 +46,38 @@ class Spectrum:
         return Spectrum(self.basis[:, :rank], self.columns[:, :rank], self.values[:rank])
 
 
-def feature_count(cells: Observed) -> int:
+def feature_count(cells: Cells) -> int:
     """How many vectors can describe the rows and columns: none if the matrix is small or mostly full."""
-    height, width = int(np.count_nonzero(np.diff(cells.indptr))), int(np.count_nonzero(cells.moments.count))
+    counts = cells.counts if isinstance(cells, Sharded) else np.diff(cells.indptr)
+    height, width = int(np.count_nonzero(counts)), int(np.count_nonzero(cells.moments.count))
     return 0 if 3 * len(cells) > height * width else min(MOST_VECTORS, LANES * (min(height, width) // 64))
 
 
-def mask_spectrum(cells: Observed, rank: int, seed: int, runner: Runner) -> Spectrum:
+def mask_spectrum(cells: Cells, rank: int, seed: int, runner: Runner) -> Spectrum:
     """Up to `rank` vectors, by subspace iteration. Weights, if any, stand in for the mask's ones."""
-    damping = np.maximum(cells.moments.count, 1)[:, None].astype(np.float32) ** -0.25
-    seen = cells.moments.count[:, None] > 0
-    shards, rank = cells.shards(least=128 * cells.shape[1]), min(rank, *cells.shape)
-    vectors = np.random.default_rng(seed).standard_normal((cells.shape[1], rank), np.float32) * seen
+    rows = sharded(cells, runner)
+    columns, rank = rows.transposed, min(rank, *rows.shape)
+    damping = np.maximum(columns.counts, 1)[:, None].astype(np.float32) ** -0.25
+    vectors = np.random.default_rng(seed).standard_normal((rows.shape[1], rank), np.float32)
+    vectors *= columns.counts[:, None] > 0
     for _ in range(_ITERATIONS + 1):
-        total, *parts = runner.map(_gram_times, shards, pad(vectors * damping, np.float32))
-        for part in parts:
-            total += part
-        vectors, squares = leading_axes(total[:, : vectors.shape[1]] * damping)
+        means = _times(rows, vectors * damping)
+        means /= np.maximum(rows.counts, 1)[:, None].astype(np.float32)
+        vectors, squares = leading_axes(_times(columns, means) * damping)
     return Spectrum(vectors * damping, vectors / damping, np.sqrt(squares))
 
 
-def _ones(shard: Shard) -> np.ndarray:
-    return shard.weights.astype(np.float32) if len(shard.weights) else np.ones(len(shard.cols), np.float32)
+def unweighted(cells: Observed) -> Observed:
+    return replace(cells, weights=None)
+
+
+def _times(cells: Sharded, basis: np.ndarray) -> np.ndarray:
+    parts = cells.map(_sums, [], [pad(basis, np.float32)])
+    return np.concatenate([part[:, : basis.shape[1]] for part in parts])
 
 
 def _sums(shard: Shard, basis: np.ndarray) -> np.ndarray:
+    ones = shard.weights.astype(np.float32) if len(shard.weights) else np.ones(len(shard.cols), np.float32)
     out = padded(len(shard.indptr) - 1, basis.shape[1], np.float32)
-    products.times(shard.indptr, shard.cols, _ones(shard), basis, out)
-    return out
-
-
-def _gram_times(shard: Shard, basis: np.ndarray) -> np.ndarray:
-    means, out = _sums(shard, basis), padded(len(basis), basis.shape[1], np.float32)
-    means /= np.maximum(np.diff(shard.indptr), 1)[:, None]
-    products.transposed_times(shard.indptr, shard.cols, _ones(shard), means, out)
+    products.times(shard.indptr, shard.cols, ones, basis, out)
     return out
