@@ -59,8 +59,12 @@ class Blocks:
     def __init__(self, cluster: Cluster, futures: list[Future], edges: np.ndarray, width: int) -> None:
         self.cluster, self._futures, self.shape = cluster, futures, (int(edges[-1]), width)
         self.rows = [slice(int(start), int(stop)) for start, stop in pairwise(edges)]
-        counts, self._needed, repeats = zip(*self.each("outline", [_outline] * len(futures)), strict=True)
+        outlines = cluster.gather([cluster.submit("outline", _outline, block) for block in futures])
+        counts, self._needed, repeats = zip(*outlines, strict=True)
         self.counts, self.repeats = np.concatenate(counts), sum(repeats)
+        needs = sum(int(np.bitwise_count(bits).sum()) for bits in self._needed)
+        # Where a worker's many blocks need the same rows, one copy of all is fewer rows than a copy for each.
+        self.overlap = needs > width * len(set(cluster.places()))
 
     def __len__(self) -> int:
         return int(self.counts.sum())
@@ -70,14 +74,15 @@ class Blocks:
 
     def each(self, name: str, tasks: Any, *inputs: Future) -> list[Any]:
         """`task(block, *inputs)` for each block and its own task, on the worker that has it. None skips a block."""
-        pairs = zip(tasks, self._futures, strict=True)
-        return self.cluster.gather([self.cluster.submit(name, task, block, *inputs) for task, block in pairs if task])
+        jobs = zip(tasks, self._futures, self.cluster.homes(self._futures), strict=True)
+        started = [self.cluster.submit(name, task, block, *inputs, near=home) for task, block, home in jobs if task]
+        return self.cluster.gather(started)
 
     def together(self, task: Callable[[Observed], Result]) -> Result:
         return self.cluster.gather([self.cluster.submit("search", partial(_on_stacked, task), *self._futures)])[0]
 
     def require_open(self) -> None:
-        if not self.cluster.is_open:
+        if not self.cluster or not self.cluster.is_open:
             raise RankfillError(
                 "The items that each user has seen were kept on the cluster, and its client is closed. "
                 "List items, or save the model and load it, while the client is open."
@@ -102,12 +107,12 @@ class OnWorkers(Sharded):
         self.blocks, self._columns, self._changes = rows, columns, changes
 
     def map(self, task: Callable[..., Result], by_row: Arrays, by_column: Arrays, *shared: Any) -> list[Result]:
-        def for_block(block: int) -> Callable[[Block], Result]:
-            rows, needed = self.blocks.rows[block], self.blocks.needed(block)
-            others = [None if array is None else array.take(needed, axis=0) for array in by_column]
-            return partial(_on_shard, task, self._changes, rows, taken(by_row, rows), others, shared)
-
-        return self.blocks.each("step", map(for_block, range(len(self.blocks.rows))))
+        blocks = self.blocks
+        tasks = [partial(_on_shard, task, self._changes, rows, taken(by_row, rows), shared) for rows in blocks.rows]
+        if blocks.overlap:
+            return blocks.each("step", (partial(_picking, own) for own in tasks), blocks.cluster.share(by_column))
+        needs = (taken(by_column, blocks.needed(at)) for at in range(len(tasks)))
+        return blocks.each("step", map(partial, tasks, needs))
 
     def whole(self, task: Callable[..., Result], *shared: Any) -> Result:
         return self.blocks.together(partial(_with_runner, task, self._changes, shared))
@@ -144,13 +149,17 @@ def _row_moments(changes: Sequence[Change], block: Block) -> Moments:
     return _changed(block.cells, changes).row_moments()
 
 
+def _picking(task: Callable[[Arrays, Block], Result], block: Block, by_column: Arrays) -> Result:
+    return task(taken(by_column, np.flatnonzero(block.needed)), block)
+
+
 def _on_shard(
     task: Callable[..., Result],
     changes: Sequence[Change],
     rows: slice,
     own: Arrays,
-    others: Arrays,
     shared: Any,
+    others: Arrays,
     block: Block,
 ) -> Result:
     cells = _changed(block.cells, changes)

@@ -44,6 +44,10 @@ class Cluster:
                 f"The cluster has had no worker for {_PATIENCE} seconds. Start one with: dask worker ADDRESS"
             ) from error
 
+    def __reduce__(self) -> Any:
+        """A result that is pickled leaves its cluster behind."""
+        return type(None), ()
+
     @property
     def is_open(self) -> bool:
         return self.client.status == "running"
@@ -52,6 +56,11 @@ class Cluster:
         """A worker's address for each thread of the cluster, with the workers taking turns."""
         turns = sorted((turn, worker) for worker, count in self.client.nthreads().items() for turn in range(count))
         return [worker for _, worker in turns]
+
+    def homes(self, futures: Sequence[Future]) -> list[str | None]:
+        """For each future, a worker that has its result, if any has."""
+        holders = self.client.who_has(futures)
+        return [min(holders.get(future.key, ()), default=None) for future in futures]
 
     def submit(self, name: str, task: Callable[..., Any], *inputs: Any, near: str | None = None) -> Future:
         """Start `task(*inputs)`. Dask searches `inputs` for futures, so bind all other data to the task."""
@@ -96,8 +105,15 @@ def _apply(shard: Any, common: tuple[Callable[..., Result], tuple[Any, ...]]) ->
     return common[0](shard, *common[1])
 
 
-def runner_for(client: Any, otherwise: Runner) -> Runner:
-    return otherwise if client is None else Cluster(client)
+def cluster_of(client: Any) -> Cluster | None:
+    return None if client is None else Cluster(client)
+
+
+@contextmanager
+def workers(cluster: Cluster | None, n_jobs: int | None) -> Iterator[Runner]:
+    """The cluster while it is open, or else threads, which give the same answers."""
+    with threads(n_jobs) as runner:
+        yield cluster if cluster is not None and cluster.is_open else runner
 
 
 @contextmanager

@@ -96,5 +96,5 @@ def sharded(cells: Cells, runner: Runner) -> Sharded:
     return cells if isinstance(cells, Sharded) else _InMemory(cells, runner)
 
 
-def taken(arrays: Arrays, rows: slice) -> list[np.ndarray | None]:
+def taken(arrays: Arrays, rows: slice | np.ndarray) -> list[np.ndarray | None]:
     return [None if array is None else array[rows] for array in arrays]

@@ -121,6 +121,7 @@ class Recommender:
         if journal and journal.resumed:
             notes.append(f"Resumed from a checkpoint in {checkpoint}.")
         self._columns = replace(columns, rating=None) if scale is None else columns
+        self._item_counts = matrix.cells.transposed.counts[:-1]
         self._users, self._items, self._scale, self._seen, self.notes = users, items, scale, matrix.seen, notes
         self.settings_ = {"rank": self._uptake.right.shape[1]} if self._taste is None else dict(self._taste.settings)
         if "penalty" in self.settings_ and scale is not None:
@@ -269,6 +270,11 @@ class Recommender:
     @property
     def items_(self) -> np.ndarray:
         return self._items.values
+
+    @property
+    def item_counts_(self) -> np.ndarray:
+        """The number of ratings that the fit had for each of `items_`."""
+        return self._item_counts
 
     @property
     def implicit_(self) -> bool:

@@ -1,0 +1,66 @@
+"""rankfill recommend on a cluster, or from a folder of Parquet files."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from rankfill.cli.shared import Common
+from rankfill.core.errors import RankfillError, counted
+
+
+def is_in_parts(file: str | None, scheduler: str | None) -> bool:
+    return scheduler is not None or (file is not None and Path(file).expanduser().is_dir())
+
+
+def is_folder(output: str | None) -> bool:
+    if output is None or output in ("-", "/dev/stdout", os.devnull):
+        return False
+    return output.endswith(os.sep) or not Path(output).suffix or Path(output).expanduser().is_dir()
+
+
+def refuse(**flags: Any) -> None:
+    if given := [name for name, value in flags.items() if value]:
+        raise RankfillError(f"--{given[0]} takes one file on one machine, and so no folder or --scheduler.")
+
+
+def recommend_in_parts(
+    recommender: Any,
+    file: str,
+    wanted: dict[str, str | None],
+    features: tuple[str | None, str | None],
+    lists: dict[str, Any],
+    *,
+    scheduler: str | None,
+    checkpoint: str | None,
+    save: str | None,
+    output: str | None,
+    common: Common,
+) -> None:
+    """Fit, and list. `lists` has the arguments of `Recommender.recommend`, with ids as they were typed."""
+    from rankfill.cli.recommend import _features, _like
+    from rankfill.core.cluster import connected
+    from rankfill.files.ratings import _choose
+    from rankfill.files.write import write_frame
+    from rankfill.recommend.listing import check_folder
+    from rankfill.recommend.partitions import dataset
+
+    if is_folder(output):
+        check_folder(str(output))
+    files = dataset(file)
+    names, empty = _choose(files.schema.names, True, wanted), files.schema.empty_table().to_pandas(ignore_metadata=True)
+    roles = ", ".join(f"{role} in {column!r}" for role, column in names.items())
+    common.say(f"Reading {file}: {counted(len(files.files), 'Parquet file')}, with the {roles}.")
+    sides = zip(("user", "item"), features, strict=True)
+    given = {f"{role}_features": _features(path, empty[names[role]]) for role, path in sides}
+    with connected(scheduler) as client:
+        recommender.fit(file, **{"rating": None, **names}, **given, client=client, checkpoint=checkpoint)
+        common.say(repr(recommender), *(f"Note: {note}" for note in recommender.notes))
+        if save is not None:
+            recommender.save(save)
+        known = {"users": recommender.users_, "candidates": recommender.items_, "exclude": recommender.items_}
+        lists = lists | {name: lists[name] and _like(lists[name], ids) for name, ids in known.items()}
+        with common.noting():
+            if is_folder(output):
+                recommender.write_recommendations(output, **lists)
+            else:
+                write_frame(recommender.recommend(**lists).astype({"score": "float32"}), output)
