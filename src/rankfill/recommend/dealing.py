@@ -148,7 +148,7 @@ def _dealt(
         keys, ends, grouped = block[cells[side]], np.cumsum(sizes), []
         for source in (rows[cells[side]], places[1 - side][cells[1 - side]], *cells[2 : 2 + valued]):
             scatter(keys, ends - sizes, source, out := np.empty_like(source))
-            grouped.append(np.split(out, ends[:-1]))
+            grouped.append([piece.copy() for piece in np.split(out, ends[:-1])])  # So each can be freed alone.
         pieces |= {(side, at): piece for at, piece in enumerate(zip(*grouped, strict=True))}
     return pieces
 
