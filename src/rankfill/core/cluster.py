@@ -105,6 +105,10 @@ def _apply(shard: Any, common: tuple[Callable[..., Result], tuple[Any, ...]]) ->
     return common[0](shard, *common[1])
 
 
+def is_dask_frame(data: Any) -> bool:
+    return hasattr(type(data), "to_delayed") and hasattr(type(data), "columns")
+
+
 def cluster_of(client: Any) -> Cluster | None:
     return None if client is None else Cluster(client)
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from rankfill.core.blocks import Block, Blocks, OnWorkers, cuts
-from rankfill.core.cluster import Cluster, Future
+from rankfill.core.cluster import Cluster, Future, is_dask_frame
 from rankfill.core.errors import RankfillError, counted
 from rankfill.kernels.cells import count, scatter
 from rankfill.recommend.ids import Ids, as_series
-from rankfill.recommend.partitions import is_dask_frame, readers, wanted_names
+from rankfill.recommend.partitions import readers, wanted_names
 from rankfill.recommend.ratings import Columns, Events, Scale, matrix_of, step_sums
 
 _KINDS = ("user", "item")

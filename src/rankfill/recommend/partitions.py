@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from rankfill.core.cluster import is_dask_frame
 from rankfill.core.errors import RankfillError
 from rankfill.recommend.ids import column_name, column_of
 from rankfill.recommend.ratings import Columns
@@ -20,10 +21,6 @@ Reader = Callable[[], pd.DataFrame]
 
 def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
-
-
-def is_dask_frame(source: Any) -> bool:
-    return hasattr(type(source), "to_delayed") and hasattr(type(source), "columns")
 
 
 def wanted_names(columns: Columns, names: list[Any]) -> list[Any]:
