@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 
+import duckdb
 import pandas as pd
 import pytest
 from helpers import ROOT, star_ratings
@@ -39,6 +40,16 @@ def test_recommend_from_a_folder_to_a_folder(client, folder, capsys):
     for where in [], ["--scheduler", client.scheduler.address]:
         main(["recommend", "ratings", *QUICK, *where, "--users", "7", "--checkpoint", "progress"])
         assert pd.read_csv(io.StringIO(capsys.readouterr().out)).item.tolist() == expected.item[21:24].tolist()
+
+
+def test_uuids_and_features_are_read_as_from_one_file(client, folder, capsys):
+    duckdb.sql("COPY (SELECT * REPLACE (md5(userId::TEXT)::UUID AS userId) FROM 'ratings.parquet') TO 'uuids.parquet'")
+    pd.DataFrame({"id": range(125), "genre": list("abcde") * 25}).to_csv("genres.csv", index=False)
+    outputs = []
+    for where in [], ["--scheduler", client.scheduler.address]:
+        assert main(["recommend", "uuids.parquet", *QUICK, "--item-features", "genres.csv", *where]) == 0
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] == outputs[1] != ""
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import pandas as pd
 
@@ -81,7 +82,11 @@ def _read(file: Any, schema: Any, names: list[str]) -> pd.DataFrame:
     with _reading(file.path):
         own = set(names) <= set(file.physical_schema.names)  # If not, a folder such as item=7 has the rest.
         table = file.to_table(schema=None if own else schema, columns=names, use_threads=False)
-        return table.to_pandas(integer_object_nulls=True, ignore_metadata=True, split_blocks=True, use_threads=False)
+        frame = table.to_pandas(integer_object_nulls=True, ignore_metadata=True, split_blocks=True, use_threads=False)
+    for name in {column.name for column in file.metadata.schema if column.logical_type.type == "UUID"} & set(names):
+        texts = {id_: str(UUID(bytes=getattr(id_, "bytes", id_))) for id_ in frame[name].dropna().unique()}
+        frame[name] = frame[name].map(texts)  # As a single file's are read. Arrow may give bare bytes.
+    return frame
 
 
 @contextmanager
