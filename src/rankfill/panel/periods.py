@@ -58,10 +58,12 @@ class Calendar:
                 if labels[0] <= period <= labels[-1]:
                     return float(self.steps[np.searchsorted(np.array(labels), period)])
                 return -1.0 if period < labels[0] else np.inf
+            elif _numbers([_text(period)]) is not None and _numbered([_text(label) for label in labels]):
+                labels = list(_clock(labels))  # The column y2001 is the year 2001.
             *clock, own = _clock([*labels, period])
         except ValueError as error:
             raise RankfillError(
-                f"Cannot place {period!r} among the periods {some(labels, len(labels), 3)}. Write it as they are written."
+                f"Cannot place {period!r} among the periods {some(labels, len(labels), 3)}. Write it as they are."
             ) from error
         if not clock[0] <= own <= clock[-1]:
             return -1.0 if own < clock[0] else np.inf
@@ -79,8 +81,8 @@ def _naive(value: Any) -> pd.Timestamp:
 def _steps(ticks: np.ndarray) -> np.ndarray:
     """Whole numbers of the longest interval that divides every gap; failing that, of the shortest gap."""
     gaps = np.diff(ticks)
-    if not len(gaps):
-        return np.zeros(1, np.int64)
+    if not len(gaps) or gaps.max() <= 1.12 * gaps.min():  # Months that are counted in days are even too.
+        return np.arange(len(ticks))
     whole = (gaps == gaps.round()).all() and gaps.max() < 2**53
     counts = gaps / (np.gcd.reduce(gaps.astype(np.int64)) if whole else gaps.min())
     return np.append(0, np.cumsum(counts.round().clip(1, 2**40))).astype(np.int64)
@@ -161,7 +163,8 @@ def _months(texts: list[str]) -> list[int] | None:
 def _weeks(texts: list[str]) -> list[int] | None:
     found = _matches(texts, rf"{_YEAR}[-_ ]?w(?P<week>\d\d?)")
     with suppress(ValueError):
-        return found and [datetime.date.fromisocalendar(int(m["year"]), int(m["week"]), 1).toordinal() for m in found]
+        if found:
+            return [datetime.date.fromisocalendar(int(m["year"]), int(m["week"]), 1).toordinal() for m in found]
     return None
 
 
@@ -202,6 +205,6 @@ def _of_dates(dates: pd.DatetimeIndex) -> np.ndarray:
     gaps = np.diff(np.unique(seconds)) / 86400
     if len(np.unique(months)) == len(gaps) + 1 and (gaps >= 21).all():
         return np.asarray(dates.year, float) if (gaps > 330).all() and dates.year.nunique() > len(gaps) else months
-    if (dates == dates.normalize()).all() and gaps.min() == 1 and dates.dayofweek.max() < 5:
+    if (dates == dates.normalize()).all() and gaps.min() == 1 and dates.day_of_week.max() < 5:
         return np.busday_count(np.datetime64("1970-01-01"), dates.to_numpy("datetime64[D]")).astype(float)
     return seconds
