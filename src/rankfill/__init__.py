@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rankfill.estimators.als import ALS as ALS
     from rankfill.estimators.auto import AutoImputer as AutoImputer
     from rankfill.estimators.bayes import BayesianFactorization as BayesianFactorization
+    from rankfill.estimators.gaussian import GaussianImputer as GaussianImputer
     from rankfill.estimators.mean import MeanImputer as MeanImputer
     from rankfill.estimators.neighbors import NeighborImputer as NeighborImputer
     from rankfill.estimators.pca import IterativePCA as IterativePCA
@@ -22,11 +23,15 @@ if TYPE_CHECKING:
     from rankfill.files.read import read_table as read_table
     from rankfill.missingness.propensity import Propensity as Propensity
     from rankfill.missingness.simulate import hide as hide
+    from rankfill.panel.effects import effects as effects
+    from rankfill.panel.result import Effects as Effects
     from rankfill.recommend.evaluation import evaluate as evaluate
     from rankfill.recommend.recommender import Recommender as Recommender
     from rankfill.tables.compare import compare as compare
     from rankfill.tables.diagnose import diagnose as diagnose
     from rankfill.tables.impute import impute as impute
+    from rankfill.tables.multiple import impute_multiple as impute_multiple
+    from rankfill.tables.pooling import pool as pool
     from rankfill.tables.result import Imputation as Imputation
 
 __version__ = "0.1.0"
@@ -35,6 +40,8 @@ _HOMES = {
     "ALS": "rankfill.estimators.als",
     "AutoImputer": "rankfill.estimators.auto",
     "BayesianFactorization": "rankfill.estimators.bayes",
+    "Effects": "rankfill.panel.result",
+    "GaussianImputer": "rankfill.estimators.gaussian",
     "Imputation": "rankfill.tables.result",
     "IterativePCA": "rankfill.estimators.pca",
     "MeanImputer": "rankfill.estimators.mean",
@@ -46,9 +53,12 @@ _HOMES = {
     "SyntheticNeighbors": "rankfill.estimators.synthetic_neighbors",
     "compare": "rankfill.tables.compare",
     "diagnose": "rankfill.tables.diagnose",
+    "effects": "rankfill.panel.effects",
     "evaluate": "rankfill.recommend.evaluation",
     "hide": "rankfill.missingness.simulate",
     "impute": "rankfill.tables.impute",
+    "impute_multiple": "rankfill.tables.multiple",
+    "pool": "rankfill.tables.pooling",
     "read_table": "rankfill.files.read",
 }
 __all__ = ["RankfillError", "RankfillWarning", "load", *_HOMES]

@@ -270,7 +270,7 @@ def test_bad_input(method):
         ([[1, np.inf]], None, "infinity"),
         ([[1, 2]], [[0, 0]], "weight above 0"),
         ([[1, 2]], [[1, -1]], "negative"),
-        (pd.DataFrame({"a": [1.0], "b": ["x"]}), None, "'b'"),
+        (pd.DataFrame({"b": ["x"]}), None, "'b'"),
     ]:
         with pytest.raises(rf.RankfillError, match=cause):
             method().fit(matrix, weights=weights)

@@ -12,6 +12,7 @@ from cyclopts import App, Parameter
 from rankfill import RankfillError, RankfillWarning, __version__
 from rankfill.cli.compare import compare
 from rankfill.cli.diagnose import diagnose
+from rankfill.cli.effects import effects
 from rankfill.cli.impute import impute
 from rankfill.cli.recommend import recommend
 
@@ -23,6 +24,7 @@ app = App(
 )
 app.command(impute)
 app.command(recommend)
+app.command(effects)
 app.command(diagnose)
 app.command(compare)
 

@@ -43,6 +43,7 @@ def effects(
     latex: Flag = False,
     figures: str | None = None,
     figure_format: Literal["png", "pdf", "svg"] = "png",
+    scheduler: str | None = None,
     reading: Reading = READING,
     common: Common = COMMON,
 ) -> None:
@@ -106,6 +107,8 @@ def effects(
         A folder for the treatment map, counterfactual, event study and placebo figures.
     figure_format
         Their file type.
+    scheduler
+        The address of a Dask scheduler, whose workers make the placebo fits and the draws.
     """
     from rankfill.core import progress
     from rankfill.core.settings import check_choice
@@ -121,12 +124,13 @@ def effects(
     source = read_source(file, reading)
     common.say(source.description, *(f"Note: {note}" for note in source.notes))
 
+    from rankfill.core.cluster import connected
     from rankfill.panel.effects import effects
     from rankfill.panel.result import TABLES
 
     check_choice("--table", table or "cells", ("cells", *TABLES))
     frame = source.frame
-    with progress.shown(not common.quiet):
+    with progress.shown(not common.quiet), connected(scheduler) as client:
         fit = effects(
             frame,
             unit,
@@ -148,6 +152,7 @@ def effects(
             max_iter=max_iter,
             random_state=common.seed,
             n_jobs=common.threads,
+            client=client,
         )
         summary = "" if common.quiet else fit.summary()
         written = [] if figures is None else fit.save_figures(figures, figure_format)

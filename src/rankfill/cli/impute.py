@@ -36,6 +36,7 @@ def impute(
     fill: Columns = None,
     multiple: Annotated[int | None, _SEVERAL, Parameter(alias="-m")] = None,
     shift: Annotated[list[str] | None, _SEVERAL] = None,
+    scheduler: Annotated[str | None, _SEVERAL] = None,
     reading: Reading = READING,
     common: Common = COMMON,
 ) -> None:
@@ -78,6 +79,8 @@ def impute(
         stacked, with their number in a first column.
     shift
         COLUMN=AMOUNT, added to that column's draws, to see how far a conclusion rests on missingness at random.
+    scheduler
+        The address of a Dask scheduler, whose workers draw the tables.
     """
     from rankfill.files.read import read_source
     from rankfill.files.write import check_outputs, write_filled, write_frame
@@ -86,8 +89,8 @@ def impute(
     single = {"method": None if method == "auto" else method, "cells": cells, "scores": scores, "level": level}
     if multiple is not None and (given := [name for name, value in (single | settings).items() if value is not None]):
         raise RankfillError(f"--{given[0]} does not apply to --multiple. See rankfill impute --help.")
-    if multiple is None and shift:
-        raise RankfillError("--shift applies to multiple imputation. Add --multiple 20.")
+    if multiple is None and (shift or scheduler):
+        raise RankfillError(f"--{'shift' if shift else 'scheduler'} applies to multiple imputation. Add --multiple 20.")
     outputs = [output or "-"] if multiple is None else _numbered(output, multiple)
     check_outputs([*outputs, cells, scores], [file])
     source = read_source(file, reading)
@@ -98,10 +101,13 @@ def impute(
     options |= {"use": _columns(use, source), "fill": _columns(fill, source), "whole_numbers": whole_numbers}
     options |= {"n_jobs": common.threads, "progress": not common.quiet}
     if multiple is not None:
+        from rankfill.core.cluster import connected
         from rankfill.tables.multiple import impute_multiple
 
         shifts = _by_column("shift", shift, source, float)
-        tables = impute_multiple(source.frame, multiple, shift=shifts, random_state=common.seed, **options)
+        with connected(scheduler) as client:
+            options |= {"shift": shifts, "random_state": common.seed, "client": client}
+            tables = impute_multiple(source.frame, multiple, **options)
         _write_several(source, tables, outputs)
         return common.say(tables.summary())
 

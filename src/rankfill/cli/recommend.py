@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from rankfill.cli import cluster
 from rankfill.cli.shared import COMMON, READING, Common, File, Output, Reading
 from rankfill.core.errors import RankfillError
 from rankfill.files.options import FIRST_COLUMN, ReadOptions
@@ -42,6 +43,8 @@ def recommend(
     evaluate: Flag = False,
     split: Literal["random", "user", "time"] = "random",
     time: str | None = None,
+    scheduler: str | None = None,
+    checkpoint: str | None = None,
     reading: Reading = READING,
     common: Common = COMMON,
 ) -> None:
@@ -97,6 +100,10 @@ def recommend(
         Hold out random ratings, a fifth of each user's, or the latest.
     time
         The column of times, for the splits by user and by time.
+    scheduler
+        The address of a Dask scheduler. FILE is then Parquet, or a folder of it, and the workers write to a folder -o.
+    checkpoint
+        A folder from which a fit that was stopped resumes.
     """
     import rankfill as rf
     from rankfill.core.archive import is_archive
@@ -113,27 +120,37 @@ def recommend(
     ):
         raise RankfillError("A saved model is not fitted again, so the flags for fitting do not apply to it.")
     check_number("--top", top, 1, whole=True)
-    check_outputs([output or "-", save], [file, model, user_features, item_features])
+    if in_parts := cluster.is_in_parts(file, scheduler):
+        cluster.refuse(model=model, evaluate=evaluate)
+    check_outputs(
+        [None if in_parts and cluster.is_folder(output) else output or "-", save],
+        [file, model, user_features, item_features],
+    )
     recommender: Any = None if model is None else rf.load(model)
     if model is not None and not isinstance(recommender, rf.Recommender):
         raise RankfillError(f"{model} holds a {type(recommender).__name__}, not a recommender.")
+    if recommender is None:
+        given = {name: value for name, value in {"rank": rank, "penalty": penalty}.items() if value is not None}
+        recommender = rf.Recommender(method, **given, debias=debias, random_state=common.seed)  # type: ignore[arg-type]
+    recommender.n_jobs, recommender.progress = common.threads, not common.quiet
 
     if file is not None:
         wanted = {"user": user, "item": item}
         if counts is not None:
             wanted["counts"] = counts
-        if rating is not None or not (implicit or counts or (recommender and recommender.implicit_)):
+        if rating is not None or not (implicit or counts or (model and recommender.implicit_)):
             wanted["rating"] = rating
         if evaluate and (time is not None or split == "time"):
             wanted["time"] = time
+        if in_parts:
+            asked = {"users": users, "n": top, "candidates": candidates, "exclude": exclude, "by": by}
+            places = {"scheduler": scheduler, "checkpoint": checkpoint, "save": save, "output": output}
+            sides = user_features, item_features
+            return cluster.recommend_in_parts(recommender, file, wanted, sides, asked, **places, common=common)
         ratings = read_ratings(file, wanted, reading)
         common.say(ratings.description, *(f"Note: {note}" for note in ratings.notes))
         frame = ratings.frame
         named: dict[str, Any] = {role: role if role in frame else None for role in ("rating", "counts")}
-    if recommender is None:
-        given = {name: value for name, value in {"rank": rank, "penalty": penalty}.items() if value is not None}
-        recommender = rf.Recommender(method, **given, debias=debias, random_state=common.seed)  # type: ignore[arg-type]
-    recommender.n_jobs, recommender.progress = common.threads, not common.quiet
     if model is None:
         features: dict[str, Any] = {
             "user_features": _features(user_features, frame.user),
@@ -145,7 +162,7 @@ def recommend(
                 frame, recommender, split=split, n=top, time=timed, **named, **features, random_state=common.seed
             )
             print(scores, file=sys.stderr)
-        recommender.fit(frame, **named, **features)
+        recommender.fit(frame, **named, **features, checkpoint=checkpoint)
     elif file is not None:
         recommender = recommender.fold_in(
             frame.assign(item=_like(frame.item, recommender.items_)), user="user", item="item", **named

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from rankfill.core import archive, checks, progress
+from rankfill.core.cluster import is_dask_frame
 from rankfill.core.containers import Container, check_dense_size, container_of
 from rankfill.core.encoding import Encoded
 from rankfill.core.errors import RankfillError, RankfillWarning, counted, some
@@ -20,6 +21,7 @@ from rankfill.core.schema import Schema
 from rankfill.core.settings import check_choice, check_number, is_auto, is_finite, seed_of
 from rankfill.core.shards import Runner, threads
 from rankfill.estimators.held_out import HeldOut, TableJob
+from rankfill.estimators.lazy import fill_lazily
 from rankfill.estimators.model import Model
 from rankfill.estimators.search import Job, Problem, Search, Settings
 from rankfill.missingness.holdout import Fold
@@ -66,6 +68,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any, *, weights: Any = None) -> Any:
         """X with its holes filled, each row on its own. Cells without `weights` have the fit's mean weight."""
         self._require_fit()
+        if is_dask_frame(X):
+            return fill_lazily(self.transform, X, weights)
         container = self._read(X, reset=False)
         return self._filled(container, container.observed(weights))
 

@@ -37,12 +37,13 @@ def check_outputs(outputs: list[Destination], inputs: list[Destination]) -> None
         raise RankfillError("Two results would be written to one place. Give each a name of its own.")
 
 
-def check_output(out: Destination, *inputs: Destination) -> None:
+def check_output(out: Destination, *inputs: Destination, document: bool = False) -> None:
     """Refuse, before any long work, a destination that cannot be written or would destroy an input."""
     if _is_stdout(out):
         return
     path = Path(str(out)).expanduser()
-    _format(out)
+    if not document:  # Any extension may hold one.
+        _format(out)
     if path.is_dir() or str(out).endswith(os.sep):
         raise RankfillError(f"Cannot write {out}: it is a folder. Name a file in it.")
     if not path.parent.is_dir():

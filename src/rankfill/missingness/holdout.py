@@ -45,7 +45,7 @@ def hold_out(observed: Observed, seed: int, most: int = MOST_HELD) -> list[Fold]
     random, count = np.random.default_rng(seed), len(observed)
     size = min(max(1, count // (5 if count < 2_500 else 10)), most)
     folds = min(_MOST_FOLDS, -(-_ENOUGH_HELD // size), count)
-    order = _order_by_content(observed, random)
+    order = order_by_content(observed, random)
     ends = np.cumsum(np.diff(observed.indptr)[order])
     drawn = random.choice(count, size * folds, replace=False)
     places = np.searchsorted(ends, drawn, side="right")
@@ -54,7 +54,7 @@ def hold_out(observed: Observed, seed: int, most: int = MOST_HELD) -> list[Fold]
     return [Fold.hiding(observed, np.sort(part)) for part in spared if len(part)]
 
 
-def _order_by_content(observed: Observed, random: np.random.Generator) -> np.ndarray:
+def order_by_content(observed: Observed, random: np.random.Generator) -> np.ndarray:
     """The rows, sorted by a random projection of their pattern and standardized values."""
     columns = observed.moments
     slope, intercept = random.standard_normal((2, observed.shape[1]))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rankfill.core.shards import threads
+from rankfill.core.cluster import workers
 from rankfill.panel.study import Study
 
 _LEADS = 10
@@ -30,7 +30,7 @@ def diagnose(study: Study, periods: int, margin: float | None) -> pd.DataFrame:
     before = np.unique(events[(events < 0) & units.seen])[::-1][: min(periods, max(1, int(history // 2)))]
     exits = study.design.part(study.design.grid.since_exit)
     after = np.unique(exits[(exits >= 0) & units.seen])[:periods]
-    with threads(study.n_jobs) as runner:
+    with workers(study.dask, study.n_jobs) as runner:
         for name, clock, times in [("in-time placebo", events, before), ("carry-over", exits, after)]:
             if (means := study.hold_out(np.isin(clock, times), np.zeros(clock.shape), runner)) is not None:
                 effect, se = means.effect[0], means.errors.se[0]

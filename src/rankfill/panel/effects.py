@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rankfill.core import progress as stages
+from rankfill.core.cluster import cluster_of, workers
 from rankfill.core.errors import RankfillError, RankfillWarning, counted
 from rankfill.core.settings import check_choice, check_fraction, check_number, is_auto, seed_of
-from rankfill.core.shards import threads
 from rankfill.panel.choice import Fits, choose
 from rankfill.panel.columns import Roles
 from rankfill.panel.design import Design, prepare
@@ -48,6 +48,7 @@ def effects(
     max_iter: int = 10_000,
     random_state: Any = 0,
     n_jobs: int | None = None,
+    client: Any = None,
     progress: bool = False,
 ) -> Effects:
     """Estimate what the treated cells of a panel would have been untreated, and so the treatment's effect.
@@ -81,6 +82,8 @@ def effects(
         Of the bootstrap, or of reassignments of the treatment.
     population
         Make intervals for the population that the treated units came from, not for these cells alone.
+    client
+        A `dask.distributed.Client`, whose workers make the placebo fits and the draws.
 
     >>> panel = {"state": list("aaabbbccc"), "year": [1, 2, 3] * 3, "y": [1, 2, 8, 2, 3, 4, 0, 1, 2]}
     >>> round(effects(panel, "state", "year", "y", {"a": 3}, method="did").att, 6)
@@ -103,7 +106,7 @@ def effects(
         )
     least = 1 + (fixed_rank or 0) * (method == "factor")
 
-    with threads(n_jobs) as runner, stages.shown(progress):
+    with workers(dask := cluster_of(client), n_jobs) as runner, stages.shown(progress):
         design = prepare(grid, least if is_auto(min_untreated) else int(min_untreated), notes)
         fits = Fits(Problem(design.units), _stopping(method, tol, max_iter, design.units.outcome.size))
         choice = choose(method, fixed_rank, fixed_penalty, fits, design.importance, seed, runner, notes)
@@ -125,7 +128,7 @@ def effects(
         measured = chosen.measure(job, runner)
         notes += remarks(chosen, measured, level)
         return Effects.of(
-            Study(design, fits, choice, job, counterfactual, chosen, measured, level, n_jobs), method, notes
+            Study(design, fits, choice, job, counterfactual, chosen, measured, level, n_jobs, dask), method, notes
         )
 
 

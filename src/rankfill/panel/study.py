@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rankfill.core.cluster import Cluster, workers
 from rankfill.core.shards import Runner, threads
 from rankfill.panel.averages import Averages
 from rankfill.panel.choice import Choice, Fits
@@ -96,6 +97,7 @@ class Study:
     measured: Measured
     level: float
     n_jobs: int | None
+    dask: Cluster | None
 
     @cached_property
     def errors(self) -> Errors:
@@ -142,7 +144,7 @@ class Study:
         """The effects before onset. Each comes from a fit that has seen no treated unit at that event time."""
         events = self.event_time
         distinct = np.unique(events[(events < 0) & self.job.units.seen])[::-1]
-        with threads(self.n_jobs) as runner:
+        with workers(self.dask, self.n_jobs) as runner:
             parts = [
                 self.hold_out(np.isin(events, distinct[f::_LEAD_FOLDS]), events, runner) for f in range(_LEAD_FOLDS)
             ]
@@ -172,7 +174,7 @@ class Study:
         estimates = self.job.model.coefficients
         errors = Errors.unknown(len(estimates))
         if len(estimates) and self.plan.kind is not None:
-            with threads(self.n_jobs) as runner:
+            with workers(self.dask, self.n_jobs) as runner:
                 errors = coefficient_errors(self.job, runner)
         reach = errors.reach(self.level)
         columns = {"coefficient": estimates, "se": errors.se, "lower": estimates - reach, "upper": estimates + reach}

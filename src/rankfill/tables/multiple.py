@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rankfill.core import progress as bars
+from rankfill.core.cluster import cluster_of
 from rankfill.core.containers import container_of
 from rankfill.core.encoding import Encoded
 from rankfill.core.errors import RankfillError, counted, some
@@ -46,6 +47,7 @@ def impute_multiple(
     fill: Iterable[Any] | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
+    client: Any = None,
     progress: bool = True,
 ) -> Imputations:
     """Complete a table m times, with draws that carry both the noise and the uncertainty of the model.
@@ -58,13 +60,15 @@ def impute_multiple(
     shift
         By column name: an amount to add to each imputed value, in the column's units and within its
         bounds. It shows how far a conclusion rests on that assumption.
+    client
+        A `dask.distributed.Client`, whose workers draw the tables.
 
     >>> tables = impute_multiple(pd.DataFrame({"x": [1.5, None, 2.5, 4.0], "y": [1.0, 2.0, None, 5.5]}), m=3)
     >>> len(tables), int(tables[0].isna().sum().sum())
     (3, 0)
     """
     check_number("m", m, 1, whole=True)
-    container, seed = container_of(table), seed_of(random_state)
+    container, seed, cluster = container_of(table), seed_of(random_state), cluster_of(client)
     schema, notes = read_columns(container, whole_numbers, roles, bounds, use, fill)
     encoded = Encoded(container, schema)
     if encoded.shape[1] > _WIDEST:
@@ -95,7 +99,7 @@ def impute_multiple(
         if varies[cols].any():
             ends = np.array([schema.lower[own], schema.upper[own]])
             chains = Chains(matrix[:, varies], encoded.groups[varies], schema.used[own], ends, seed, runner)
-        tables = Imputations(runner.map(complete, range(m), done=advance))
+        tables = Imputations((cluster or runner).map(complete, range(m), done=advance))
 
     if empty := [encoded.names[j] for j in np.flatnonzero(count == 0).tolist()]:
         notes.append(f"{counted(len(empty), 'column')} with no observed cell, left empty: {some(empty, len(empty))}.")
