@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from rankfill import RankfillError, RankfillWarning, __version__
+from rankfill.cli import shared
 from rankfill.cli.compare import compare
 from rankfill.cli.diagnose import diagnose
 from rankfill.cli.effects import effects
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # The process is ours, and scanning the libraries' objects would take a fifth of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+    shared.typed[:] = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RankfillWarning)  # Commands print the same facts as notes.

@@ -23,7 +23,7 @@ def compare(
     Parameters
     ----------
     file
-        Delimited text or Parquet, or - for standard input.
+        Delimited text, a spreadsheet, Parquet or Stata, or - for standard input.
     output
         Where the scores go. The default is standard output.
     methods
@@ -38,12 +38,10 @@ def compare(
     max_rows
         A longer table is compared on this many random rows.
     """
-    from rankfill.files.read import read_source
-    from rankfill.files.write import check_output, write_frame
+    from rankfill.files.write import write_frame
 
-    check_output(output, file)
-    source = read_source(file, reading)
-    common.say(source.description, *(f"Note: {note}" for note in source.notes))
+    common.check([output], [file])
+    source = common.read(file, reading)
 
     from rankfill.tables.compare import METHODS, SCENARIOS, compare
 
@@ -58,5 +56,7 @@ def compare(
         n_jobs=common.threads,
         progress=not common.quiet,
     )
-    write_frame(result.scores, output)
+    if common.wants_table(output):
+        write_frame(result.scores, output)
+    common.deliver(result, source)
     common.say(result.summary())

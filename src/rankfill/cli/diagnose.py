@@ -15,7 +15,6 @@ def diagnose(
     column: Annotated[str | None, Parameter(alias=["--time", "--item"])] = None,
     value: Annotated[str | None, Parameter(alias=["--outcome", "--rating"])] = None,
     treated: str | None = None,
-    json: Annotated[bool, Parameter(negative=())] = False,
     reading: Reading = READING,
     common: Common = COMMON,
 ) -> None:
@@ -26,7 +25,7 @@ def diagnose(
     Parameters
     ----------
     file
-        Delimited text or Parquet, or - for standard input.
+        Delimited text, a spreadsheet, Parquet or Stata, or - for standard input.
     row
         For a file with one line a cell: the column that names its unit or user.
     column
@@ -35,16 +34,15 @@ def diagnose(
         The one that holds its outcome or rating.
     treated
         The 0/1 column that marks the cells whose untreated value is missing.
-    json
-        Print every finding as JSON.
     """
-    from rankfill.files.read import read_source
 
-    source = read_source(file, reading)
-    common.say(source.description, *(f"Note: {note}" for note in source.notes))
+    common.check([], [file])
+    source = common.read(file, reading)
 
     from rankfill.tables.diagnose import diagnose
 
     names = {"row": row, "column": column, "value": value, "treated": treated}
     result = diagnose(source.frame, **names, random_state=common.seed, n_jobs=common.threads)
-    print(result.to_json() if json else result.summary())
+    common.deliver(result, source)
+    if not common.json:
+        print(result.summary())

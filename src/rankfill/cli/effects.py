@@ -1,16 +1,13 @@
 """rankfill effects."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from rankfill.cli.shared import COMMON, READING, Common, File, Output, Reading
-from rankfill.core.atomic import replacing
+from rankfill.cli.shared import COMMON, READING, Common, File, Flag, Output, Reading
 from rankfill.core.errors import RankfillError
 
-Flag = Annotated[bool, Parameter(negative=())]
 _DOCUMENTS = {".json": "json", ".md": "markdown", ".tex": "latex"}
 
 
@@ -38,7 +35,6 @@ def effects(
     max_iter: int = 10_000,
     output: Output = None,
     table: str | None = None,
-    json: Flag = False,
     markdown: Flag = False,
     latex: Flag = False,
     figures: str | None = None,
@@ -54,7 +50,7 @@ def effects(
     Parameters
     ----------
     file
-        Delimited text or Parquet, or - for standard input.
+        Delimited text, a spreadsheet, Parquet or Stata, or - for standard input.
     unit
         The column of units.
     time
@@ -97,8 +93,6 @@ def effects(
     table
         The table to write: overall (the default), cells, event_study, cumulative, by_unit, by_cohort, by_period,
         paths, candidates, sensitivity, tests, coefficient_table, placebos or synthetic_weights.
-    json
-        Write the whole result as JSON.
     markdown
         Write the main results, or the --table, as Markdown.
     latex
@@ -112,17 +106,15 @@ def effects(
     """
     from rankfill.core import progress
     from rankfill.core.settings import check_choice
-    from rankfill.files.read import read_source
-    from rankfill.files.write import check_output, write_frame
+    from rankfill.files.write import write_bytes, write_frame
 
-    form = _form(output, json=json, markdown=markdown, latex=latex)
-    check_output(output, file, document=form is not None)
+    form = _form(output, markdown=markdown, latex=latex)
+    common.check([] if form else [output], [file], (output or "-") if form else None)
     if sum(map(bool, (treated, first_treated, treat))) != 1:
         raise RankfillError(
             "Give the treatment in one way: --treated COLUMN, --first-treated COLUMN or --treat UNIT=PERIOD."
         )
-    source = read_source(file, reading)
-    common.say(source.description, *(f"Note: {note}" for note in source.notes))
+    source = common.read(file, reading)
 
     from rankfill.core.cluster import connected
     from rankfill.panel.effects import effects
@@ -158,13 +150,11 @@ def effects(
         written = [] if figures is None else fit.save_figures(figures, figure_format)
         result = getattr(fit, table or "overall") if form is None else getattr(fit, f"to_{form}")(table)
     common.say("", summary, *(f"Wrote {path}" for path in written), "")
-    if form is None:
+    if form is not None:
+        write_bytes(f"{result.rstrip()}\n".encode(), output)
+    elif common.wants_table(output):
         write_frame(result, output)
-    elif output in (None, "-"):
-        sys.stdout.write(result.rstrip() + "\n")
-    else:
-        with replacing(str(output)) as scratch:
-            scratch.write_text(result.rstrip() + "\n", encoding="utf-8")
+    common.deliver(fit, source)
 
 
 def _form(output: str | None, **flags: bool) -> str | None:

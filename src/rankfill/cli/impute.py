@@ -47,7 +47,7 @@ def impute(
     Parameters
     ----------
     file
-        Delimited text or Parquet, or - for standard input.
+        Delimited text, a spreadsheet, Parquet or Stata, or - for standard input.
     output
         Where the filled table goes. The default is standard output.
     method
@@ -82,8 +82,7 @@ def impute(
     scheduler
         The address of a Dask scheduler, whose workers draw the tables.
     """
-    from rankfill.files.read import read_source
-    from rankfill.files.write import check_outputs, write_filled, write_frame
+    from rankfill.files.write import write_filled, write_frame
 
     settings = {name: value for name, value in {"rank": rank, "penalty": penalty, "k": k}.items() if value is not None}
     single = {"method": None if method == "auto" else method, "cells": cells, "scores": scores, "level": level}
@@ -91,12 +90,12 @@ def impute(
         raise RankfillError(f"--{given[0]} does not apply to --multiple. See rankfill impute --help.")
     if multiple is None and (shift or scheduler):
         raise RankfillError(f"--{'shift' if shift else 'scheduler'} applies to multiple imputation. Add --multiple 20.")
-    outputs = [output or "-"] if multiple is None else _numbered(output, multiple)
-    check_outputs([*outputs, cells, scores], [file])
-    source = read_source(file, reading)
-    common.say(source.description, *(f"Note: {note}" for note in source.notes))
+    outputs: list[Any] = [output] if multiple is None else _numbered(output, multiple)
+    common.check([*outputs, cells, scores], [file])
+    source = common.read(file, reading)
 
-    roles = _by_column("role", [f"{name}=text" for name in reading.text] + (role or []), source, _role)
+    known = [f"{name}=category" for name in source.categories] + [f"{name}=text" for name in reading.text]
+    roles = _by_column("role", [*known, *(role or [])], source, _role)
     options = {"roles": roles, "bounds": _by_column("bounds", bounds, source, _ends)}
     options |= {"use": _columns(use, source), "fill": _columns(fill, source), "whole_numbers": whole_numbers}
     options |= {"n_jobs": common.threads, "progress": not common.quiet}
@@ -108,7 +107,9 @@ def impute(
         with connected(scheduler) as client:
             options |= {"shift": shifts, "random_state": common.seed, "client": client}
             tables = impute_multiple(source.frame, multiple, **options)
-        _write_several(source, tables, outputs)
+        if common.wants_table(output):
+            _write_several(source, tables, outputs)
+        common.deliver(tables, source)
         return common.say(tables.summary())
 
     from rankfill.estimators.methods import estimator_for
@@ -118,20 +119,22 @@ def impute(
     if unknown := settings.keys() - estimator.get_params():
         raise RankfillError(f"--{min(unknown)} does not apply to --method {method}. See rankfill impute --help.")
     result = impute(source.frame, estimator.set_params(**settings), level=0.9 if level is None else level, **options)
-    write_filled(source, result.data, output)
+    if common.wants_table(output):
+        write_filled(source, result.data, output)
     if cells is not None:
         write_frame(result.cells, cells)
     if scores is not None:
         write_frame(result.columns[["column", "role", "used", "filled"]].merge(result.scores, how="left"), scores)
+    common.deliver(result, source)
     common.say(result.summary())
 
 
-def _numbered(output: str | None, count: int) -> list[str]:
+def _numbered(output: str | None, count: int) -> list[Any]:
     """The files of the completed tables, or standard output alone."""
     if count < 1:
         raise RankfillError(f"--multiple must be 1 or more, not {count}.")
     if output in (None, "-", "/dev/stdout"):
-        return ["-"]
+        return [output]
     if Path(output).is_dir():
         return [output]  # It is refused as any folder is.
     stem, extension = re.split(r"(?=(?:\.\w+)?(?:\.gz)?$)", output, maxsplit=1)
@@ -143,7 +146,7 @@ def _write_several(source: "Source", tables: list[Any], outputs: list[str]) -> N
 
     from rankfill.files.write import write_filled, write_frame
 
-    if outputs != ["-"]:
+    if outputs[0] not in (None, "-", "/dev/stdout"):
         for table, output in zip(tables, outputs, strict=True):
             write_filled(source, table, output)
         return

@@ -1,19 +1,16 @@
 """rankfill recommend."""
 
-import sys
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from rankfill.cli import cluster
-from rankfill.cli.shared import COMMON, READING, Common, File, Output, Reading
+from rankfill.cli.ids import read_features, typed_like
+from rankfill.cli.shared import COMMON, READING, Common, File, Flag, Output, Reading
 from rankfill.core.errors import RankfillError
-from rankfill.files.options import FIRST_COLUMN, ReadOptions
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Flag = Annotated[bool, Parameter(negative=())]
+_FEWEST_TO_SCORE = 100  # Ratings. A report has scores unless there are fewer.
 Some = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
@@ -55,7 +52,7 @@ def recommend(
     Parameters
     ----------
     file
-        A row for each rating, as delimited text or Parquet, or - for standard input; or a saved model.
+        A row for each rating, in any format that docs/files.md lists, or - for standard input; or a saved model.
     user
         The column of user ids. Usual names need no flag, nor does a file with no header, here and below.
     item
@@ -109,7 +106,8 @@ def recommend(
     from rankfill.core.archive import is_archive
     from rankfill.core.settings import check_number
     from rankfill.files.ratings import read_ratings
-    from rankfill.files.write import check_outputs, write_frame
+    from rankfill.files.write import write_frame
+    from rankfill.recommend.pages import Recommendations
 
     if model is None and file is not None and is_archive(file):
         file, model = None, file
@@ -122,10 +120,9 @@ def recommend(
     check_number("--top", top, 1, whole=True)
     if in_parts := cluster.is_in_parts(file, scheduler):
         cluster.refuse(model=model, evaluate=evaluate)
-    check_outputs(
-        [None if in_parts and cluster.is_folder(output) else output or "-", save],
-        [file, model, user_features, item_features],
-    )
+    tables = [] if in_parts and cluster.is_folder(output) else [output]
+    common.check(tables, [file, model, user_features, item_features], save)
+    ratings = evaluation = None
     recommender: Any = None if model is None else rf.load(model)
     if model is not None and not isinstance(recommender, rf.Recommender):
         raise RankfillError(f"{model} holds a {type(recommender).__name__}, not a recommender.")
@@ -140,7 +137,7 @@ def recommend(
             wanted["counts"] = counts
         if rating is not None or not (implicit or counts or (model and recommender.implicit_)):
             wanted["rating"] = rating
-        if evaluate and (time is not None or split == "time"):
+        if model is None and (time is not None or split == "time"):
             wanted["time"] = time
         if in_parts:
             asked = {"users": users, "n": top, "candidates": candidates, "exclude": exclude, "by": by}
@@ -153,43 +150,28 @@ def recommend(
         named: dict[str, Any] = {role: role if role in frame else None for role in ("rating", "counts")}
     if model is None:
         features: dict[str, Any] = {
-            "user_features": _features(user_features, frame.user),
-            "item_features": _features(item_features, frame.item),
+            "user_features": read_features(user_features, frame.user),
+            "item_features": read_features(item_features, frame.item),
         }
-        if evaluate:
+        if evaluate or (common.report and len(frame) >= _FEWEST_TO_SCORE):
             timed = "time" if "time" in frame else None
-            scores = rf.evaluate(
+            evaluation = rf.evaluate(
                 frame, recommender, split=split, n=top, time=timed, **named, **features, random_state=common.seed
             )
-            print(scores, file=sys.stderr)
+            (replace(common, quiet=False) if evaluate and not common.json else common).say(repr(evaluation))
         recommender.fit(frame, **named, **features, checkpoint=checkpoint)
     elif file is not None:
         recommender = recommender.fold_in(
-            frame.assign(item=_like(frame.item, recommender.items_)), user="user", item="item", **named
+            frame.assign(item=typed_like(frame.item, recommender.items_)), user="user", item="item", **named
         )
     common.say(repr(recommender), *(f"Note: {note}" for note in recommender.notes))
     if save is not None:
         recommender.save(save)
 
     items = {"candidates": candidates, "exclude": exclude}
-    limits = {name: ids and _like(ids, recommender.items_) for name, ids in items.items()}
+    limits = {name: ids and typed_like(ids, recommender.items_) for name, ids in items.items()}
     with common.noting():
-        lists = recommender.recommend(users and _like(users, recommender.users_), top, by=by, **limits)
-    write_frame(lists.assign(score=lists.score.astype("float32")), output)
-
-
-def _like(ids: Any, known: Any) -> list[Any]:
-    """Ids from a file or the command line have no type, so they take that of the known ones that read the same."""
-    spellings = {str(value): value for value in known.tolist()}
-    return [spellings.get(str(value), value) for value in list(ids)]
-
-
-def _features(path: str | None, ids: "pd.Series") -> "pd.DataFrame | None":
-    if path is None:
-        return None
-    from rankfill.files.ratings import as_ids
-    from rankfill.files.read import read_source
-
-    frame = read_source(path, ReadOptions(text=(FIRST_COLUMN,))).frame
-    own = frame.pop(frame.columns[0])
-    return frame.set_axis(_like(as_ids(own) if ids.dtype.kind in "iu" else own, ids.drop_duplicates()))
+        lists = recommender.recommend(users and typed_like(users, recommender.users_), top, by=by, **limits)
+    if common.wants_table(output):
+        write_frame(lists.assign(score=lists.score.astype("float32")), output)
+    common.deliver(Recommendations(recommender, lists, evaluation), ratings)

@@ -68,6 +68,11 @@ class Encoded(Container):
             weights = container_of(weights).numbers()[:, self.sources[self.groups]]
         return super().observed(weights)
 
+    def positions(self, coded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns in the table of some flagged coded cells."""
+        rows, cols = np.nonzero(coded)
+        return rows, self.sources[cols]
+
     def holes(self) -> np.ndarray:
         """Which coded cells are missing."""
         holes = np.isnan(self.table.numbers())

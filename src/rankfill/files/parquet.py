@@ -21,6 +21,10 @@ _NUMBERS = _INTEGERS | {"float", "double", "decimal"}
 class ParquetSource(Source):
     data: bytes
 
+    @property
+    def suffix(self) -> str:
+        return ".parquet"
+
     def select(self, connection: Connection, folder: Path, fills: Fills) -> tuple[str, dict[bytes, bytes]]:
         """A query for the filled table, and the file's metadata if that still describes it."""
         stored, table = _open(connection, folder, self.data)

@@ -93,7 +93,7 @@ def _check_size(rows: float) -> None:
 
 
 def _selected(frame: pd.DataFrame, wanted: Wanted, notes: tuple[str, ...] = ()) -> Found:
-    names = _choose(list(frame.columns), True, wanted)
+    names = choose_columns(list(frame.columns), True, wanted)
     return pd.DataFrame({role: frame[column] for role, column in names.items()}, copy=False), names, notes
 
 
@@ -106,7 +106,7 @@ def as_ids(texts: pd.Series) -> pd.Series:
     return texts.astype("Int64" if texts.hasnans else "int64")
 
 
-def _choose(columns: list[str], named: bool, wanted: Wanted) -> dict[str, str]:
+def choose_columns(columns: list[str], named: bool, wanted: Wanted) -> dict[str, str]:
     """The column of each role: the one asked for, the one with a usual name, or with no header, the usual place."""
     found = {role: find_column(name, columns) for role, name in wanted.items() if name is not None}
     for role in (role for role, name in wanted.items() if name is None):
@@ -138,7 +138,7 @@ def _from_text(data: bytes, options: ReadOptions, wanted: Wanted) -> tuple[TextS
     while named and len(written) > 1 and not written[-1]:
         written.pop()
     columns = distinct_names(written, Notes())
-    names = _choose(columns, named, wanted)
+    names = choose_columns(columns, named, wanted)
     texts = tuple(column for column in columns if column not in [names.get(role) for role in _NUMERIC])
     return read_delimited(data, "", replace(options, header=named, text=texts, empty_rows=False)), names
 
@@ -197,7 +197,7 @@ def _from_parquet(connection: Connection, file: Path, wanted: Wanted) -> Found:
         _check_size(len(table))
     except duckdb.Error as error:
         raise RankfillError("The Parquet file is damaged or cut short.") from error
-    names, kinds = _choose(table.columns, True, wanted), dict(zip(table.columns, table.types, strict=True))
+    names, kinds = choose_columns(table.columns, True, wanted), dict(zip(table.columns, table.types, strict=True))
     columns = {role: identifier(c) + "::VARCHAR" * (kinds[c].id == "uuid") for role, c in names.items()}
     return _fetch(connection, f"read_parquet({literal(file)})", columns), names, ()
 

@@ -19,6 +19,20 @@ class Source:
     description: str
     notes: tuple[str, ...]
 
+    @property
+    def suffix(self) -> str:
+        """The extension of the format, unless that is text."""
+        return ""
+
+    @property
+    def categories(self) -> list[str]:
+        """The columns of numbers that the file itself says are codes."""
+        return []
+
+    def render_whole(self, fills: Fills) -> bytes:
+        """A workbook or a Stata file, with these holes filled."""
+        raise NotImplementedError
+
     def fills(self, filled: pd.DataFrame) -> Fills:
         """The holes of the table that have a value in `filled`."""
         if filled.shape != self.frame.shape or list(filled.columns) != list(self.frame.columns):

@@ -28,7 +28,11 @@ class StataSource(Source):
         labelled = self.labels["value_labels"].items()
         return [name for name, known in labelled if self.frame[name].dropna().isin(list(known)).all()]
 
-    def render(self, fills: Fills) -> bytes:
+    @property
+    def suffix(self) -> str:
+        return ".dta"
+
+    def render_whole(self, fills: Fills) -> bytes:
         frame = self.stored.copy()
         for j, (rows, values) in fills.items():
             column = frame.iloc[:, j].to_numpy(copy=True)

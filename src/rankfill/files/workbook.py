@@ -42,7 +42,11 @@ class WorkbookSource(TextSource):
     data: bytes
     sheet: Sheet
 
-    def render_workbook(self, fills: Fills) -> bytes:
+    @property
+    def suffix(self) -> str:
+        return ".xlsm" if b"xl/vbaProject.bin" in self.data else ".xlsx"
+
+    def render_whole(self, fills: Fills) -> bytes:
         """The whole workbook as .xlsx, with the filled cells coloured."""
         edits, grid, left = [], self.sheet.grid, self.sheet.left
         models = {j: int(self.layout.rows[self.frame.iloc[:, j].notna().argmax()]) for j in fills}

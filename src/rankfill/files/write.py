@@ -4,7 +4,7 @@ import gzip
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -17,22 +17,21 @@ from rankfill.files.delimited import TextSource
 from rankfill.files.dialect import Dialect
 from rankfill.files.engine import Connection, identifier, literal, workspace
 from rankfill.files.parquet import ParquetSource
-from rankfill.files.source import Source
+from rankfill.files.source import Fills, Source
 
 Destination = str | os.PathLike[str] | None
 
 _PARQUET = (".parquet", ".pq")
+_BINARY = (*_PARQUET, ".xlsx", ".xlsm", ".dta")
 _DELIMITERS = {".csv": (",", ";"), ".tsv": ("\t",)}  # What each extension allows, the usual one first.
-_UNWRITABLE = {".xlsx", ".xlsm", ".xls", ".ods", ".dta", ".sav", ".rds", ".json", ".feather", ".npy"} | {
-    *(".zip", ".bz2", ".xz", ".zst")
-}
+_UNWRITABLE = {".xls", ".xlsb", ".ods", ".sav", ".rds", ".json", ".feather", ".npy", ".zip", ".bz2", ".xz", ".zst"}
 
 
-def check_outputs(outputs: list[Destination], inputs: list[Destination]) -> None:
+def check_outputs(tables: list[Destination], inputs: list[Destination], documents: Sequence[Destination] = ()) -> None:
     """`check_output` for each of the destinations that are given, which must also differ."""
-    given = [out for out in outputs if out is not None]
+    given = [out for out in (*tables, *documents) if out is not None]
     for out in given:
-        check_output(out, *inputs)
+        check_output(out, *inputs, document=out in documents)
     if len({Path(out).expanduser().resolve() for out in given}) < len(given):
         raise RankfillError("Two results would be written to one place. Give each a name of its own.")
 
@@ -59,23 +58,41 @@ def write_filled(source: Source, filled: pd.DataFrame, out: Destination) -> None
     The format and dialect are the source's, unless the extension of `out` names another.
     """
     fills, suffix = source.fills(filled), _format(out)
-    if isinstance(source, ParquetSource):
-        as_parquet = not _is_stdout(out) and suffix not in (*_DELIMITERS, ".txt")
+    if not _is_stdout(out) and suffix not in (*_BINARY, *_DELIMITERS, ".txt"):
+        suffix = source.suffix or suffix
+    if suffix == ".xlsx" and source.suffix == ".xlsm":
+        raise RankfillError("The workbook has macros, which an .xlsx file cannot hold. Choose .xlsm.")
+    if isinstance(source, ParquetSource) and suffix not in (".xlsx", ".xlsm", ".dta"):
         with workspace() as (connection, folder):
             query, metadata = source.select(connection, folder, fills)
-            _export(connection, folder, query, list(filled.columns), out, metadata if as_parquet else None)
-    elif isinstance(source, TextSource) and suffix not in _PARQUET:
+            _export(connection, folder, query, list(filled.columns), out, metadata if suffix in _PARQUET else None)
+    elif suffix in _BINARY and suffix == source.suffix:
+        write_bytes(source.render_whole(fills), out)
+    elif isinstance(source, TextSource) and suffix not in _BINARY:
         allowed = () if suffix == _suffix(source.name) else _DELIMITERS.get(suffix, ())
         converts = allowed and source.records.dialect.delimiter not in allowed
-        data = source.render(fills, allowed[0] if converts else None)
-        with _opened(out) as stream:
-            stream.write(data)
+        write_bytes(source.render(fills, allowed[0] if converts else None), out)
     else:
-        write_frame(filled, out)
+        write_frame(filled, out, fills)
 
 
-def write_frame(frame: pd.DataFrame, out: Destination) -> None:
-    """Write a frame without its index as CSV, or as the extension of `out` says. None is standard output."""
+def write_bytes(data: bytes, out: Destination) -> None:
+    with _opened(out) as stream:
+        stream.write(data)
+
+
+def write_frame(frame: pd.DataFrame, out: Destination, fills: Fills | None = None) -> None:
+    """Write a frame without its index as CSV, or as the extension of `out` says. A sheet has its `fills` coloured."""
+    if _format(out) == ".xlsm":
+        raise RankfillError("Only a workbook that has macros can be written as .xlsm. Choose .xlsx.")
+    if _format(out) == ".xlsx":
+        from rankfill.files.workbook import frame_workbook
+
+        return write_bytes(frame_workbook(frame, fills or {}), out)
+    if _format(out) == ".dta":
+        from rankfill.files.stata import stata_file
+
+        return write_bytes(stata_file(frame), out)
     names = [str(name) for name in frame.columns]
     plain = frame.set_axis([f"c{j}" for j in range(len(names))], axis=1).infer_objects()
     # DuckDB guesses the type of a column of objects from a sample, so it is given only strings.
@@ -136,5 +153,5 @@ def _suffix(path: Destination) -> str:
 def _format(out: Destination) -> str:
     """The extension that says how to write `out`."""
     if _suffix(out) in _UNWRITABLE:
-        raise RankfillError(f"Cannot write {_suffix(out)} files. Choose .csv, .tsv or .parquet.")
+        raise RankfillError(f"Cannot write {_suffix(out)} files. Choose .csv, .tsv, .parquet, .xlsx or .dta.")
     return _suffix(out)

@@ -17,6 +17,7 @@ from rankfill.panel import writing
 from rankfill.panel.diagnostics import diagnose
 from rankfill.panel.methods import Method
 from rankfill.panel.study import Study
+from rankfill.report.page import Page, Reportable, plain
 
 FIGURES = {"treatment": "treatment", "counterfactual": "paths", "event_study": "event_study", "placebos": "placebos"}
 TABLES = (
@@ -26,7 +27,7 @@ TABLES = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Effects:
+class Effects(Reportable):
     """The effect of a treatment on a panel's treated cells. Frames are worked out when first asked for.
 
     Attributes
@@ -193,16 +194,20 @@ class Effects:
 
         NaN and infinity are null.
         """
-        if table is not None:
-            return json.dumps(writing.plain(self._table(table)), allow_nan=False)
-        names = [name for name in self.__dataclass_fields__ if not name.startswith("_")]
-        return json.dumps({name: writing.plain(getattr(self, name)) for name in (*names, *TABLES)}, allow_nan=False)
+        return super().to_json() if table is None else json.dumps(plain(self._table(table)), allow_nan=False)
 
-    def plot(self, figure: str = "event_study", ax: Any = None) -> Any:
+    @property
+    def _json_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*(name for name in self.__dataclass_fields__ if not name.startswith("_")), *TABLES)
+
+    def _page(self) -> Page:
+        return writing.page(self, self._study)
+
+    def plot(self, figure: str | None = None, ax: Any = None) -> Any:
         """Draw "treatment", "counterfactual", "event_study" or "placebos", and return the matplotlib figure."""
         from rankfill.report import panel_figures as figures
 
-        check_choice("figure", figure, FIGURES)
+        check_choice("figure", figure := figure or "event_study", FIGURES)
         roles = self._study.design.grid.roles
         words = figures.Words(str(roles.unit), str(roles.time), str(roles.outcome), self.level)
         if not len(frame := getattr(self, FIGURES[figure])):

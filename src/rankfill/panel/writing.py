@@ -1,7 +1,8 @@
-"""A result as text, Markdown, LaTeX and JSON."""
+"""A result as text, Markdown, LaTeX and a web page."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from rankfill.core.errors import counted
 from rankfill.panel.methods import NAMES, Blend, Method
 from rankfill.panel.study import Study
 from rankfill.report import markup
+from rankfill.report.page import Page, Section
 
 if TYPE_CHECKING:
     from rankfill.panel.result import Effects
@@ -76,15 +78,17 @@ def document(fit: "Effects", study: Study, table: pd.DataFrame | None, form: str
     return "\n".join(write(table, title, note) for title, table, note in sections)
 
 
-def plain(value: Any) -> Any:
-    """A value in JSON's own types."""
-    if isinstance(value, pd.DataFrame):
-        return plain(value.to_dict("records"))
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    if value is None or value is pd.NA or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return value if isinstance(value, str | int | float) else markup.label(value)
+def page(fit: "Effects", study: Study) -> Page:
+    def drawn(name: str, title: str, about: str, table: pd.DataFrame | None = None) -> Section:
+        return Section(title, [about], table, (name, partial(fit.plot, name)))
+
+    sections = [
+        drawn("counterfactual", "What happened, and what would have", "Means over the treated units."),
+        drawn("event_study", "Effects over time", "Those before onset should be near 0."),
+        *[drawn("placebos", "Placebos", "Effects found where there was no treatment.")] * bool(len(fit.placebos)),
+        *(Section(title, [note] * bool(note), table) for title, table, note in _sections(fit)),
+        drawn("treatment", "Who was treated, and when", "Only untreated cells were fitted."),
+    ]
+    *result, method, inference, panel = headline(fit, study)
+    methods = f"A cell's effect is its outcome less its counterfactual. {method}. {inference}."
+    return Page("Effect of the treatment", [*result, panel], sections, fit.notes, methods)

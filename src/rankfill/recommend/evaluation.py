@@ -1,6 +1,7 @@
 """Scoring a recommender on ratings that it has not seen, beside the simple rules that it must beat."""
 
 import copy
+import json
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -12,19 +13,27 @@ from rankfill.core.errors import RankfillError, RankfillWarning, counted
 from rankfill.core.observed import Observed, merged
 from rankfill.core.settings import check_choice, check_fraction, check_number, seed_of
 from rankfill.core.shards import threads
+from rankfill.recommend import pages
 from rankfill.recommend.ids import Ids, column_of
 from rankfill.recommend.measures import list_quality
 from rankfill.recommend.ratings import Columns, Events
 from rankfill.recommend.recommender import Recommender
+from rankfill.report.page import Page, Reportable, plain
 from rankfill.solvers.ranking import Lists, Ranker
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Reportable):
     """`scores` has a row for the model and each baseline: rmse, mae, recall, ndcg and coverage."""
 
     scores: pd.DataFrame
     notes: tuple[str, ...]
+
+    def to_json(self) -> str:
+        return json.dumps({"scores": plain(self.scores.reset_index(names="method")), "notes": self.notes})
+
+    def _page(self) -> Page:
+        return pages.evaluation(self)
 
     def __repr__(self) -> str:
         return "\n".join([self.scores.to_string(float_format="{:.4f}".format, na_rep="-"), *self.notes])

@@ -34,7 +34,7 @@ def label(value: Any) -> str:
     return " ".join(str(int(value) if isinstance(value, float) and value.is_integer() else value).split())
 
 
-def _cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
+def cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
     """The header and rows as strings, and which columns are quantities."""
     numeric = [
         kind.kind in "iuf" and name not in ("unit", "time", "cohort", "label") for name, kind in frame.dtypes.items()
@@ -47,7 +47,7 @@ def _cells(frame: pd.DataFrame) -> tuple[list[list[str]], list[bool]]:
 
 
 def text(frame: pd.DataFrame) -> str:
-    rows, numeric = _cells(frame)
+    rows, numeric = cells(frame)
     forms = [f"{'>' if right else '<'}{max(len(row[j]) for row in rows)}" for j, right in enumerate(numeric)]
     return "\n".join("  ".join(["", *map(format, row, forms)]).rstrip() for row in rows)
 
@@ -56,7 +56,7 @@ def markdown(frame: pd.DataFrame, title: str = "", note: str = "") -> str:
     def escape(words: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|#&~$]", r"\\\g<0>", label(words))
 
-    (header, *rows), numeric = _cells(frame)
+    (header, *rows), numeric = cells(frame)
     rule = ["---:" if right else "---" for right in numeric]
     table = "\n".join(f"| {' | '.join(map(escape, row))} |" for row in (header, rule, *rows))
     return "\n\n".join(filter(None, [title and f"### {escape(title)}", table, escape(note)])) + "\n"
@@ -72,7 +72,7 @@ def latex(frame: pd.DataFrame, title: str = "", note: str = "") -> str:
         digits = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", digits.replace(",", "{,}").replace("inf", r"\infty"))
         return digits and f"${digits}$"
 
-    (header, *rows), numeric = _cells(frame)
+    (header, *rows), numeric = cells(frame)
     body = [
         [quantity(cell) if right else escape(cell) for cell, right in zip(row, numeric, strict=True)] for row in rows
     ]

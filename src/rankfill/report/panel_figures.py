@@ -1,4 +1,4 @@
-"""Figures of a panel's effects, each drawn from one frame. They need no display, and leave pyplot alone."""
+"""Figures of a panel's effects, each drawn from one frame."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from rankfill.report.markup import label, number
+from rankfill.report.axes import BLUE, GREY, INK, PALE, RED, SIZE, axes, legend, literal
+from rankfill.report.markup import number
 
-_INK, _BLUE, _RED, _GREY = "#222222", "#1f5fa6", "#c2452d", "#808080"
 _STATES = {"untreated": "#d3e0ee", "treated": "#1f4e86", "left out": "#e6a23c", "missing": "#ffffff"}
-_SIZE = (6.5, 4.0)
 _MOST_NAMES = 60
 
 
@@ -32,26 +31,8 @@ class Words:
         return f"{100 * self.level:g}% interval"
 
 
-def _literal(value: Any) -> str:
-    """matplotlib reads what is between dollar signs as mathematics."""
-    return label(value).replace("$", r"\$")
-
-
-def _axes(ax: Any, x: str, y: str, size: tuple[float, float] = _SIZE) -> Any:
-    ax = Figure(size, layout="constrained").subplots() if ax is None else ax
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.set(xlabel=_literal(x), ylabel=_literal(y))
-    return ax
-
-
-def _legend(ax: Any, **more: Any) -> None:
-    """Above the axes, where it hides no data."""
-    options = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "frameon": False, "fontsize": 9}
-    ax.legend(borderaxespad=0.2, columnspacing=1.4, **options, **more)
-
-
 def _name_periods(ax: Any, places: np.ndarray, periods: Any) -> None:
-    names = {place: _literal(period) for place, period in zip(places.tolist(), periods, strict=True)}
+    names = {place: literal(period) for place, period in zip(places.tolist(), periods, strict=True)}
     most = 56 // (max(map(len, names.values())) + 3) + 1
     stride = next(s for s in (1, 2, 5, 10, *range(20, len(places) + 20, 10)) if len(places) <= s * most)
     ends = ("0", "5") if stride == 5 else ("0",)  # Round years make the best ticks.
@@ -63,27 +44,27 @@ def _name_periods(ax: Any, places: np.ndarray, periods: Any) -> None:
 def treatment(states: pd.DataFrame, words: Words, ax: Any = None) -> Figure:
     height, width = states.shape
     named = height <= _MOST_NAMES
-    size = (_SIZE[0], max(3.0, 1.0 + 0.125 * height) if named else 5.0)
-    ax = _axes(ax, words.time, "" if named else f"{words.unit} ({height:,}, in order of onset)", size)
+    size = (SIZE[0], max(3.0, 1.0 + 0.125 * height) if named else 5.0)
+    ax = axes(ax, words.time, "" if named else f"{words.unit} ({height:,}, in order of onset)", size)
     codes = pd.Index(_STATES).get_indexer(states.to_numpy().ravel()).reshape(states.shape)
     colours = ListedColormap(list(_STATES.values()))
     ax.imshow(codes, cmap=colours, vmin=-0.5, vmax=len(_STATES) - 0.5, aspect="auto", interpolation="nearest")
     _name_periods(ax, np.arange(width), states.columns)
-    ax.set_yticks(*((range(height), map(_literal, states.index)) if named else ([], [])), fontsize=7)
+    ax.set_yticks(*((range(height), map(literal, states.index)) if named else ([], [])), fontsize=7)
     if named and width <= 2 * _MOST_NAMES:
         ax.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, "white", linewidth=0.5)
         ax.vlines(np.arange(width - 1) + 0.5, -0.5, height - 0.5, "white", linewidth=0.5)
     ax.spines[:].set_visible(False)
     ax.tick_params(axis="y", length=0)
     shown = [state for code, state in enumerate(_STATES) if (codes == code).any()]
-    _legend(ax, handles=[Patch(fc=_STATES[state], ec=_GREY, lw=0.4, label=state.capitalize()) for state in shown])
+    legend(ax, handles=[Patch(fc=_STATES[state], ec=GREY, lw=0.4, label=state.capitalize()) for state in shown])
     return ax.figure
 
 
 def _event_axes(ax: Any, frame: pd.DataFrame, y: str) -> Any:
-    ax = _axes(ax, "Periods since onset", y)
+    ax = axes(ax, "Periods since onset", y)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    ax.axvline(-0.5, color=_GREY, linewidth=0.8, linestyle=":")
+    ax.axvline(-0.5, color=GREY, linewidth=0.8, linestyle=":")
     ax.update_datalim([(frame.event_time.min(), 0)], updatey=False)
     return ax
 
@@ -106,41 +87,41 @@ def _counts(ax: Any, frame: pd.DataFrame) -> list[Any]:
 
 def counterfactual(paths: pd.DataFrame, words: Words, ax: Any = None) -> Figure:
     ax, x = _event_axes(ax, paths, words.outcome), paths.event_time.to_numpy()
-    ax.plot(x, paths.outcome, color=_INK, linewidth=1.6, label="Actual")
-    ax.plot(x, paths.counterfactual, color=_BLUE, linewidth=1.6, linestyle="--", label="Counterfactual")
+    ax.plot(x, paths.outcome, color=INK, linewidth=1.6, label="Actual")
+    ax.plot(x, paths.counterfactual, color=BLUE, linewidth=1.6, linestyle="--", label="Counterfactual")
     if (bounded := np.isfinite(paths.lower)).sum() > 1:
-        ax.fill_between(x, paths.lower, paths.upper, color=_BLUE, alpha=0.16, linewidth=0, label=words.interval)
+        ax.fill_between(x, paths.lower, paths.upper, color=BLUE, alpha=0.16, linewidth=0, label=words.interval)
     elif bounded.any():
-        ax.vlines(x, paths.lower, paths.upper, _BLUE, label=words.interval)
+        ax.vlines(x, paths.lower, paths.upper, BLUE, label=words.interval)
     if "time" in paths:
-        ax.set_xlabel(_literal(words.time))
+        ax.set_xlabel(literal(words.time))
         _name_periods(ax, x, paths.time)
     _counts(ax, paths)
-    _legend(ax)
+    legend(ax)
     return ax.figure
 
 
 def event_study(frame: pd.DataFrame, words: Words, ax: Any = None) -> Figure:
     ax = _event_axes(ax, frame, f"Effect on {words.outcome}" + f" ({words.interval})" * bool(frame.se.notna().any()))
-    ax.axhline(0, color=_INK, linewidth=0.8)
+    ax.axhline(0, color=INK, linewidth=0.8)
     before, thin = frame.event_time < 0, min(1.0, (45 / len(frame)) ** 0.5)
     for part, colour, name in [
-        (frame[before], _GREY, "Before onset (out of sample)"),
-        (frame[~before], _BLUE, "Treated"),
+        (frame[before], GREY, "Before onset (out of sample)"),
+        (frame[~before], BLUE, "Treated"),
     ]:
         bounded = part[np.isfinite(part.lower)]
         ax.vlines(bounded.event_time, bounded.lower, bounded.upper, colour, linewidth=1.2 * thin)
         ax.plot(part.event_time, part.effect, "o", color=colour, markersize=4 * thin, label=name if len(part) else None)
     _counts(ax, frame)
-    _legend(ax)
+    legend(ax)
     return ax.figure
 
 
 def placebos(frame: pd.DataFrame, att: float, words: Words, ax: Any = None) -> Figure:
-    ax = _axes(ax, f"Mean effect on {words.outcome}", "Placebos")
+    ax = axes(ax, f"Mean effect on {words.outcome}", "Placebos")
     bins = int(np.clip(2.5 * len(frame) ** 0.5, 8, 35))
-    ax.hist(frame.effect, bins, color="#a9bfd8", edgecolor="white", linewidth=0.4, label="Placebo effects")
-    ax.axvline(att, color=_RED, linewidth=1.8, label=f"Estimate ({number(att)})".replace("-", "\u2212"))
+    ax.hist(frame.effect, bins, color=PALE, edgecolor="white", linewidth=0.4, label="Placebo effects")
+    ax.axvline(att, color=RED, linewidth=1.8, label=f"Estimate ({number(att)})".replace("-", "\u2212"))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    _legend(ax)
+    legend(ax)
     return ax.figure

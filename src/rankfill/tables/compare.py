@@ -17,6 +17,8 @@ from rankfill.core.settings import check_choice, check_fraction, check_number, i
 from rankfill.estimators.methods import estimator_for, name_of
 from rankfill.missingness.propensity import Propensity
 from rankfill.missingness.simulate import MECHANISMS, SHARES, dense_numbers, hide
+from rankfill.report.page import Page, Reportable
+from rankfill.tables import pages
 
 METHODS = ("mean", "auto", "softimpute", "weighted", "als", "neighbors", "snn")
 SCENARIOS = ("mcar", "mar", "mnar", "recommender", "panel", "sequential")
@@ -29,7 +31,7 @@ _MOST_DRIVERS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Reportable):
     """How methods did on hidden cells.
 
     Attributes
@@ -45,13 +47,22 @@ class Comparison:
     scores: pd.DataFrame
     trials: pd.DataFrame
     notes: tuple[str, ...]
+    _json_names = ("scores", "trials", "notes")
+
+    def _errors(self) -> pd.DataFrame:
+        """Methods by scenarios, the best overall first."""
+        errors = self.scores.pivot_table("error", "method", "scenario", sort=False, dropna=False)
+        return errors.loc[errors.rank(na_option="bottom").mean(axis=1).sort_values(kind="stable").index]
+
+    def _page(self) -> Page:
+        return pages.comparison(self, self._errors())
 
     def summary(self) -> str:
         """The errors and times of the methods, the best overall first."""
-        errors = self.scores.pivot_table("error", "method", "scenario", sort=False, dropna=False)
-        errors = errors.loc[errors.rank(na_option="bottom").mean(axis=1).sort_values(kind="stable").index]
-        table = errors.assign(seconds=self.scores.groupby("method").seconds.mean()).rename_axis(
-            index=None, columns=None
+        table = (
+            self._errors()
+            .assign(seconds=self.scores.groupby("method").seconds.mean())
+            .rename_axis(index=None, columns=None)
         )
         heading = "Error on hidden cells (RMSE, in column standard deviations), the best overall first:"
         text = table.to_string(float_format="{:.3f}".format, na_rep="-")

@@ -1,15 +1,14 @@
 """What `diagnose` returns, and the advice that follows from it."""
 
-import json
-import math
 import textwrap
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import pandas as pd
 
 from rankfill.core.errors import counted, some
 from rankfill.missingness.little import LittleTest
+from rankfill.report.page import Page, Reportable
+from rankfill.tables import pages
 
 _LITTLE_LEVEL, _LEVEL = 0.05, 0.01  # Together they refute about 5% of MCAR tables.
 _SHAPES = {
@@ -36,7 +35,7 @@ rankfill compare to see what such selection would cost."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Reportable):
     """A table's holes.
 
     Attributes
@@ -64,6 +63,10 @@ class Diagnosis:
     predictors: pd.DataFrame
     trends: pd.DataFrame
     notes: tuple[str, ...]
+    _json_names = (
+        *("missing", "shape", "parts", "connected", "mcar_refuted", "little", "advice", "notes"),
+        *("rows", "columns", "patterns", "predictors", "trends"),
+    )
 
     @property
     def missing(self) -> int:
@@ -149,22 +152,20 @@ class Diagnosis:
                 *_table("Patterns", self.patterns.assign(missing=patterns), most if self.patterns.rows[0] > 1 else 3),
                 *_table("What predicts the holes", self.predictors[self.predictors.p_value < _LEVEL], most),
             ]
-        if (test := self.little).df:
-            lines += [
-                "",
-                f"Little's MCAR test: chi-square {test.statistic:.2f}, df {test.df:,}, p = {test.p_value:.2g}.",
-            ]
+        lines += ["", *self._little_line()] * bool(self.little.df)
         lines += ["", *(f"Note: {note}" for note in self.notes)] * bool(self.notes)
         advice = (textwrap.fill(line, 100, initial_indent="- ", subsequent_indent="  ") for line in self.advice)
         return "\n".join([*lines, "", "Advice", *advice])
 
-    def to_json(self) -> str:
-        """Every attribute, with frames as lists of records."""
-        frames = {name: value for name, value in vars(self).items() if isinstance(value, pd.DataFrame)}
-        record: dict[str, Any] = {name: frame.to_dict("records") for name, frame in frames.items()}
-        record["little"] = {name: None if math.isnan(value) else value for name, value in asdict(self.little).items()}
-        names = "missing", "shape", "parts", "connected", "mcar_refuted", "advice", "notes"
-        return json.dumps({name: getattr(self, name) for name in names} | record, default=str)
+    def _page(self) -> Page:
+        findings = self.summary().partition("\n\n")[0].splitlines()
+        return pages.diagnosis(self, [*findings, *self._little_line()], _LEVEL)
+
+    def _little_line(self) -> list[str]:
+        test = self.little
+        return [f"Little's MCAR test: chi-square {test.statistic:.2f}, df {test.df:,}, p = {test.p_value:.2g}."] * bool(
+            test.df
+        )
 
     def __repr__(self) -> str:
         return self.summary()

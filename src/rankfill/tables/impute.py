@@ -98,6 +98,7 @@ def impute(
         search=estimator.search_,
         estimator=estimator,
         filled=sum(len(filling.values) for filling in fillings),
+        _places=partial(_places, fillings),
         _cells=partial(_cells, fillings, level, n_jobs),
     )
 
@@ -110,6 +111,11 @@ def _unused_to_fill(whole: Encoded) -> list[Schema]:
     places = whole.sources[wanted[whole.sources] & whole.holes().any(axis=0)]
     alone = (np.arange(len(wanted)) == place for place in places)
     return [replace(schema, used=schema.used | own, filled=own) for own in alone]
+
+
+def _places(fillings: list[Filling]) -> tuple[np.ndarray, np.ndarray]:
+    parts = [filling.table.positions(filling.new) for filling in fillings]
+    return np.concatenate([rows for rows, _ in parts]), np.concatenate([cols for _, cols in parts])
 
 
 def _cells(fillings: list[Filling], level: float, n_jobs: int | None) -> pd.DataFrame:

@@ -14,22 +14,29 @@ from rankfill.core.errors import RankfillError, counted, some
 from rankfill.core.schema import by_place
 from rankfill.core.settings import check_number, is_finite, seed_of
 from rankfill.core.shards import threads
+from rankfill.report.page import Page, Reportable
 from rankfill.solvers.chained import Chains
+from rankfill.tables import pages
 from rankfill.tables.columns import describe_columns, read_columns
 
 _WIDEST = 3000
 
 
-class Imputations(list[Any]):
+class Imputations(list[Any], Reportable):
     """A list of completed tables, with the `notes` and `columns` that the result of `impute` has."""
 
     notes: tuple[str, ...]
     columns: pd.DataFrame
     filled: int
+    _places: pages.Places
+    _json_names = ("filled", "columns", "notes")
 
     def summary(self) -> str:
         head = f"Drew {counted(len(self), 'completed table')}, each with {counted(self.filled, 'filled cell')}."
         return "\n".join([head, *(f"Note: {note}" for note in self.notes)])
+
+    def _page(self) -> Page:
+        return pages.imputations(self, self._places, self.summary().partition("\n")[0])
 
     def __repr__(self) -> str:
         return self.summary()
@@ -106,7 +113,8 @@ def impute_multiple(
     if chains is not None and chains.narrowed:
         notes.append("Some columns were drawn from their strongest predictors only, so weak relations are understated.")
     tables.notes, tables.columns = (*notes, *encoded.unknown_level_notes()), describe_columns(container, schema)
-    tables.filled = int(encoded.holes()[:, schema.filled[encoded.sources] & encoded.leading(count > 0)].sum())
+    tables._places = encoded.positions(encoded.holes() & schema.filled[encoded.sources] & encoded.leading(count > 0))
+    tables.filled = len(tables._places[0])
     return tables
 
 

@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 
 from rankfill.core.errors import counted, some
+from rankfill.report.page import Page, Reportable
+from rankfill.tables import pages
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Imputation:
+class Imputation(Reportable):
     """A filled table, and how far to trust it.
 
     Attributes
@@ -44,6 +46,8 @@ class Imputation:
     estimator: Any
     filled: int
     _cells: Callable[[], pd.DataFrame] = field(repr=False)
+    _places: Callable[[], pages.Places] = field(repr=False)
+    _json_names = ("method", "settings", "filled", "scores", "cells", "columns", "search", "notes")
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -67,6 +71,9 @@ class Imputation:
         if categories := self.columns.column[self.columns.role == "category"].tolist():
             lines += [f"Taken as categories: {some(categories, len(categories), 10)}."]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def _page(self) -> Page:
+        return pages.imputation(self, self._places(), self.summary().partition("\n")[0])
 
     def __repr__(self) -> str:
         return self.summary()
