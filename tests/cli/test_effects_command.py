@@ -51,7 +51,8 @@ def test_a_wide_file_with_onsets_as_flags(run, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--json", "--latex"], "one format"),
+        (["--markdown", "--latex"], "one format"),
+        (["--json", "--latex"], "one place"),
         (["--treat", "CT=2012"], "one way"),
         (["--table", "cell"], "Did you mean 'cells'"),
         (["-o", DATA / "turnout.csv", "--json"], "overwrite the input"),

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankfill import Observed
+from rankfill.core.sharded import sharded
 from rankfill.core.shards import threads
 from rankfill.kernels.vector import pad
 from rankfill.solvers.factors import RowProblem, mean_squares
@@ -45,12 +46,10 @@ def test_row_solve_is_a_ridge_regression(dtype, tolerance, rows, cols, rank, see
     observed, values, weights, prior, other = random_problem(rows, cols, rank, seed)
     ridge = np.linspace(0.5, 3, rank)
     padded = pad(other, dtype)
-    problem = RowProblem(
-        padded, pad(ridge[None], dtype)[0], mean_squares(padded, np.ones(cols)), pad(prior, dtype), 200, 1e-12
-    )
+    problem = RowProblem(pad(ridge[None], dtype)[0], mean_squares(padded, np.ones(cols)), 200, 1e-12)
     with threads(1) as runner:
-        shards = observed.with_values(observed.values.astype(dtype)).shards()
-        solution, errors, _ = problem.solve(shards, pad(0 * prior, dtype), runner)
+        cells = sharded(observed.with_values(observed.values.astype(dtype)), runner)
+        solution, errors, _ = problem.solve(cells, pad(0 * prior, dtype), padded, pad(prior, dtype))
     np.testing.assert_allclose(errors, np.sum(weights * values**2, axis=1), rtol=1e-4)
     for x, y, w, mean in zip(solution, values, weights, prior, strict=True):
         expected = np.linalg.solve(other.T * w @ other + np.diag(ridge), other.T @ (w * y) + ridge * mean)

@@ -142,7 +142,7 @@ def test_check_output(saved, tmp_path):
         link: "overwrite",
         tmp_path: "a folder",
         tmp_path / "no/o.csv": "no folder",
-        "o.xlsx": "Choose",
+        "o.xls": "Choose",
     }
     for out, message in refused.items():
         with pytest.raises(RankfillError, match=message):

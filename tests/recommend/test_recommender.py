@@ -218,7 +218,9 @@ def test_mistakes(fit, cause):
         fit()
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("models/*recommender*.rankfill")), ids=str)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("models/*recommender*.rankfill")), ids=lambda path: path.name
+)
 def test_stored_models_open_whole(path):
     model, expected = rf.load(path), np.load(path.with_suffix(".npz"))
     np.testing.assert_allclose(model.predict(["u1", "u2"], [3, 4]), expected["predicted"], atol=1e-5)

@@ -34,7 +34,8 @@ def test_pooling_never_claims_more_than_complete_data(estimates, variance, df):
 
 
 def test_pooling_takes_statsmodels_results():
-    formulas = pytest.importorskip("statsmodels.formula.api")
+    import statsmodels.formula.api as formulas
+
     tables = rf.impute_multiple(pd.read_csv(DATA / "airquality.csv"), 4)
     fits = [formulas.ols("Ozone ~ Wind", table).fit() for table in tables]
     by_hand = rf.pool([fit.params for fit in fits], [(fit.bse**2)[::-1] for fit in fits], 151)

@@ -39,10 +39,12 @@ def diagnose(
     common.check([], [file])
     source = common.read(file, reading)
 
+    from rankfill.core import progress
     from rankfill.tables.diagnose import diagnose
 
     names = {"row": row, "column": column, "value": value, "treated": treated}
-    result = diagnose(source.frame, **names, random_state=common.seed, n_jobs=common.threads)
+    with progress.shown(not common.quiet):
+        result = diagnose(source.frame, **names, random_state=common.seed, n_jobs=common.threads)
     common.deliver(result, source)
     if not common.json:
         print(result.summary())

@@ -63,7 +63,7 @@ class _Search:
     """The layouts that the kernels read. By columns, all is transposed and the new rows lend only their values."""
 
     def __init__(self, model: Neighbors) -> None:
-        self._model, new = model, model.known if model.new is None else model.new
+        self._rule, new = (model.mean_distance, model.inverse_weights), model.known if model.new is None else model.new
         if model.by_columns:
             self._by_feature, self._lenders = model.known, new
             self._queries = donors = model.known.transposed()
@@ -96,14 +96,14 @@ class _Search:
         self, shard: tuple[np.ndarray, np.ndarray], targets: np.ndarray, own: np.ndarray, ks: np.ndarray
     ) -> np.ndarray:
         """The values of the targets of some queries; query i has the targets from bounds[i] to bounds[i + 1]."""
-        (queries, bounds), model, lenders, count = shard, self._model, self._lenders, self.donor_count
+        (queries, bounds), lenders, count = shard, self._lenders, self.donor_count
         ks = np.minimum(ks, count).astype(np.int64)
         at_once = min(_QUERIES_AT_ONCE, len(queries))
         squares, shared = padded(at_once, self._room), padded(at_once, self._room)
         shortlist = np.empty(int(min((2 * ks[-1] + 8) / max(self._density, _TILES_FROM), count + 1)), np.int64)
         scratch = shortlist, np.empty(count, np.int64), np.empty((kernels.SCRATCH_ROWS, count))
         lists = lenders.indptr, lenders.cols, lenders.values, lenders.kernel_weights()
-        rule = ks, model.mean_distance, model.inverse_weights
+        rule = ks, *self._rule
         result = np.full((bounds[-1] - bounds[0], len(ks)), np.nan)
         for first in range(0, len(queries), at_once):
             group = queries[first : first + at_once]
