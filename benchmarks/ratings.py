@@ -1,6 +1,5 @@
 """The recommender beside its peers. --data is a folder of MovieLens splits, as docs/benchmarks.md describes."""
 
-import resource
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,13 @@ from simulate import netflix_like
 import rankfill as rf
 
 warnings.simplefilter("ignore", rf.RankfillWarning)  # Some test items have no training rating.
+
+# A child's own count of its peak memory would start from its parent's.
+WITH_STATUS = """
+import atexit, rankfill.cli
+atexit.register(lambda: print(open("/proc/self/status").read()))
+rankfill.cli.main()
+"""
 
 
 def split(frame):
@@ -136,14 +142,16 @@ def netflix_als(arguments):
 
 
 def netflix_command(arguments):
-    """From a Parquet file to top-10 lists. The peak is the largest so far, so the smaller run comes first."""
+    """From a Parquet file to top-10 lists."""
     path = netflix_file(arguments)
     for method in ("als", "bayes"):
         with tempfile.TemporaryDirectory() as folder:
             words = ["recommend", path, "--method", method, "-o", f"{folder}/top.parquet", "--save", f"{folder}/model"]
             start = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "rankfill", *words], check=True)
-            seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+            status = subprocess.run(
+                [sys.executable, "-c", WITH_STATUS, *words], check=True, stdout=subprocess.PIPE
+            ).stdout
+            seconds, peak = time.perf_counter() - start, int(status.split(b"VmHWM:")[1].split()[0]) * 1024 / 1e9
             error, coverage = accuracy(rf.load(f"{folder}/model"), pd.read_parquet(path.with_suffix(".test")))
         print(
             f"{method}: {seconds:.0f} s, peak {peak:.1f} GB, RMSE {error:.4f}, coverage {coverage:.3f}", file=sys.stderr
