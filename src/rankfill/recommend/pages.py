@@ -38,7 +38,7 @@ def evaluation(result: "Evaluation") -> Page:
         figure = "rating", lambda ax: figures("rating").scores(scores.rmse, "RMSE (lower is better)", ax)
         sections.append(Section("Predicting ratings", figure=figure))
     about = "Recall is the share of a user's liked items on the list, and coverage the share of all items on some list."
-    sections.append(Section("Scores on held-out ratings", [about], scores.round(4).reset_index(names="method")))
+    sections.append(Section("Scores on held-out ratings", [about], scores.reset_index(names="method")))
     methods = "The scores come from a separate fit to part of the table, tested on the rest."
     return Page("Evaluation of a recommender", lines, sections, result.notes, methods)
 

@@ -132,7 +132,7 @@ def diagnosis(result: "Diagnosis", findings: Sequence[str], level: float) -> Pag
 
     if result.missing:
         holed = result.columns[result.columns.missing > 0].sort_values("missing", ascending=False, kind="stable")
-        holed = holed[["column", "missing"]].assign(percent=(100 * holed.share).round(1))
+        holed = holed[["column", "missing"]].assign(percent=100 * holed.share)
         common = patterns.head(10)
         listed = common.assign(missing=[some(own, len(own)) or "nothing" for own in common.missing])
         sections += [
@@ -152,7 +152,7 @@ def diagnosis(result: "Diagnosis", findings: Sequence[str], level: float) -> Pag
 
 
 def comparison(result: "Comparison", errors: pd.DataFrame) -> Page:
-    scores = result.scores.round(3).dropna(axis=1, how="all")
+    scores = result.scores.dropna(axis=1, how="all")
     about = "RMSE in column standard deviations. The best in each scenario is bold, and those near it are shaded."
     sections = [
         Section("Error on hidden cells", [about], figure=("errors", lambda ax: _draw().comparison(errors, ax))),
