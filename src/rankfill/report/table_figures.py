@@ -66,7 +66,7 @@ def fills(columns: list[tuple[Any, pd.Series, np.ndarray, bool]], ax: Any = None
         own.set_yticks([])
         own.tick_params(labelsize=8)
         own.spines["left"].set_visible(False)
-    corner = "outside upper left" if ax is None else "upper left"
+    corner: Any = "outside upper left" if ax is None else "upper left"
     figure.legend(*own.get_legend_handles_labels(), loc=corner, ncols=2, frameon=False, fontsize=9)
     return figure
 
