@@ -71,8 +71,12 @@ def _open(connection: Connection, folder: Path, data: bytes) -> tuple[str, duckd
     """A copy of the file: its path as SQL, and its table."""
     path = folder / "table.parquet"
     path.write_bytes(data)
+    return literal(path), open_parquet(connection, path)
+
+
+def open_parquet(connection: Connection, path: Path) -> duckdb.DuckDBPyRelation:
     try:
-        return literal(path), connection.read_parquet(str(path))
+        return connection.read_parquet(str(path))
     except duckdb.Error as error:
         raise RankfillError("The Parquet file is damaged or cut short.") from error
 

@@ -26,6 +26,7 @@ from rankfill.files.engine import Connection, identifier, literal, workspace
 from rankfill.files.layout import Records, find_layout
 from rankfill.files.numbers import MISSING_TEXT
 from rankfill.files.options import ReadOptions
+from rankfill.files.parquet import open_parquet
 from rankfill.files.read import format_of, read_as, reading
 
 Wanted = Mapping[str, str | None]  # By role (user, item, rating, counts, time): a column's name, or None to find it.
@@ -192,11 +193,8 @@ def _whole(column: str) -> str:
 
 
 def _from_parquet(connection: Connection, file: Path, wanted: Wanted) -> Found:
-    try:
-        table = connection.read_parquet(str(file))
-        _check_size(len(table))
-    except duckdb.Error as error:
-        raise RankfillError("The Parquet file is damaged or cut short.") from error
+    table = open_parquet(connection, file)
+    _check_size(len(table))
     names, kinds = choose_columns(table.columns, True, wanted), dict(zip(table.columns, table.types, strict=True))
     columns = {role: identifier(c) + "::VARCHAR" * (kinds[c].id == "uuid") for role, c in names.items()}
     return _fetch(connection, f"read_parquet({literal(file)})", columns), names, ()

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from rankfill.core.errors import counted, some
+from rankfill.missingness.features import as_pandas
 from rankfill.report.page import Page, Section, figures
 
 if TYPE_CHECKING:
@@ -26,9 +26,7 @@ def _draw() -> Any:
 
 
 def _frame(data: Any) -> pd.DataFrame:
-    if isinstance(data, np.ndarray | pd.DataFrame):
-        return pd.DataFrame(data)
-    return pd.DataFrame(nw.from_native(data, eager_only=True).to_dict(as_series=False))
+    return pd.DataFrame(data) if isinstance(data, np.ndarray) else as_pandas(data)
 
 
 def _bands(mask: np.ndarray) -> np.ndarray:
