@@ -28,13 +28,13 @@ def reading(path: str | os.PathLike[str]) -> Iterator[str]:
         raise RankfillError(f"Cannot read {name}: {error}") from error
 
 
-def format_of(start: bytes) -> str:
-    """What a file is, by its first bytes: "parquet", "workbook", "stata" or "text"."""
-    if start.startswith(b"PAR1\x15"):
+def format_of(data: bytes) -> str:
+    """What a file is, by its bytes or the first of them: "parquet", "workbook", "stata" or "text"."""
+    if data.startswith(b"PAR1\x15") or data.endswith(b"\0PAR1"):
         return "parquet"
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "workbook"
-    return "stata" if re.match(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", start) else "text"
+    return "stata" if re.match(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", data) else "text"
 
 
 def read_source(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Source:
